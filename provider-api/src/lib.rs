@@ -1,0 +1,1 @@
+//! The URMA model in Rust.
