@@ -38,6 +38,7 @@ mod declare;
 #[macro_use]
 mod layout;
 mod c;
+pub mod convert;
 mod headers;
 mod meta;
 
