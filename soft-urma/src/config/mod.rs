@@ -1,0 +1,216 @@
+//! The provider's settings, and the variables that hold them.
+
+mod address;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use urma_provider_api::{Error, Result};
+
+use crate::faults::Faults;
+use crate::observe;
+
+const ADDR: &str = "SOFT_URMA_ADDR";
+const PORT_BASE: &str = "SOFT_URMA_PORT_BASE";
+const FAULTS: &str = "SOFT_URMA_FAULTS";
+const PROFILE: &str = "SOFT_URMA_PROFILE";
+const LOG: &str = "SOFT_URMA_LOG";
+const PCAP: &str = "SOFT_URMA_PCAP";
+const STATS: &str = "SOFT_URMA_STATS";
+
+/// Each variable, with a right value for its error messages.
+const VARIABLES: [(&str, &str); 7] = [
+    (ADDR, "127.0.0.1"),
+    (PORT_BASE, "22528"),
+    (FAULTS, "loss=5%,delay=200us"),
+    (PROFILE, "udma"),
+    (LOG, "warn"),
+    (PCAP, "urma.pcap"),
+    (STATS, "stats.jsonl"),
+];
+
+/// One port for each well-known id, and one for each block of the other ids.
+const PORTS_NEEDED: u16 = 2032;
+const PORT_BASES: RangeInclusive<u16> = 1024..=u16::MAX - PORTS_NEEDED + 1;
+
+/// Which device the software provider imitates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Profile {
+    /// Everything that URMA defines, with generous limits.
+    #[default]
+    Full,
+    /// Refuses what openEuler's UDMA driver refuses.
+    Udma,
+}
+
+impl FromStr for Profile {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "full" => Ok(Self::Full),
+            "udma" => Ok(Self::Udma),
+            _ => Err(Error::invalid(format!(
+                "`{}` is not a profile; write `full` or `udma`",
+                text.trim()
+            ))),
+        }
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Full => "full",
+            Self::Udma => "udma",
+        })
+    }
+}
+
+/// The software provider's settings. `docs/settings.md` describes them in full.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The local addresses, one for each EID index: `SOFT_URMA_ADDR`. Default: 127.0.0.1.
+    pub addrs: Vec<IpAddr>,
+    /// The first of 2,032 UDP ports, the same for all peers: `SOFT_URMA_PORT_BASE`. Default: 22528.
+    pub port_base: u16,
+    /// What goes wrong on purpose: `SOFT_URMA_FAULTS`.
+    pub faults: Faults,
+    /// Which device to imitate: `SOFT_URMA_PROFILE`.
+    pub profile: Profile,
+    /// What to log to stderr, as a level or a list of `target=level`: `SOFT_URMA_LOG`.
+    ///
+    /// A process that has a `tracing` subscriber of its own keeps it.
+    pub log: Option<String>,
+    /// Where to capture datagrams: `SOFT_URMA_PCAP`. The process id goes into the file's name.
+    pub pcap: Option<PathBuf>,
+    /// Where to append the counters at the end, as JSON: `SOFT_URMA_STATS`. `-` is stderr.
+    pub stats: Option<PathBuf>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            addrs: vec![Ipv4Addr::LOCALHOST.into()],
+            port_base: 22528,
+            faults: Faults::default(),
+            profile: Profile::default(),
+            log: None,
+            pcap: None,
+            stats: None,
+        }
+    }
+}
+
+impl Config {
+    /// The defaults, changed by whichever `SOFT_URMA_*` variables are set.
+    ///
+    /// A wrong value is EINVAL, with a reason that names the variable and shows a right value.
+    pub fn from_env() -> Result<Self> {
+        Self::from_variables(|name| std::env::var_os(name))
+    }
+
+    fn from_variables(lookup: impl Fn(&str) -> Option<OsString>) -> Result<Self> {
+        let mut config = Self::default();
+        for (variable, example) in VARIABLES {
+            let Some(value) = lookup(variable) else {
+                continue;
+            };
+            let text = value.to_str().ok_or_else(|| {
+                Error::invalid(format!(
+                    "{variable}: {value:?} is not UTF-8; write it like `{example}`"
+                ))
+            })?;
+            config.set(variable, text)?;
+        }
+        // The counters are written last of all, when the program may have changed directory.
+        if let Some(path) = &mut config.stats
+            && path != Path::new("-")
+            && let Ok(absolute) = std::path::absolute(&path)
+        {
+            *path = absolute;
+        }
+        Ok(config)
+    }
+
+    /// Changes one setting, as if `variable` held `value`. An empty value restores the default.
+    ///
+    /// A wrong name or value is EINVAL, and changes nothing.
+    pub fn set(&mut self, variable: &str, value: &str) -> Result<()> {
+        let variable = variable.trim().to_ascii_uppercase();
+        self.assign(&variable, value.trim())
+            .map_err(|error| blame(&variable, &error))
+    }
+
+    fn assign(&mut self, variable: &str, value: &str) -> Result<()> {
+        let default = Self::default();
+        let given = Some(value).filter(|value| !value.is_empty());
+        match variable {
+            ADDR => {
+                let addrs = address::parse_list(value)?;
+                self.addrs = if addrs.is_empty() {
+                    default.addrs
+                } else {
+                    addrs
+                };
+            }
+            PORT_BASE => self.port_base = given.map_or(Ok(default.port_base), parse_port_base)?,
+            FAULTS => self.faults = value.parse()?,
+            PROFILE => self.profile = given.map_or(Ok(default.profile), str::parse)?,
+            LOG => {
+                observe::check_log_filter(value)?;
+                self.log = given.map(str::to_owned);
+            }
+            PCAP => self.pcap = given.map(PathBuf::from),
+            STATS => self.stats = given.map(PathBuf::from),
+            _ => {
+                let known = VARIABLES.map(|(name, _)| name).join(", ");
+                return Err(Error::invalid(format!(
+                    "no such setting; there are {known}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Checks the settings, however they were made, and that this host has the addresses.
+    pub(crate) fn validate(&self) -> Result<()> {
+        address::check_list(&self.addrs).map_err(|error| blame(ADDR, &error))?;
+        if !PORT_BASES.contains(&self.port_base) {
+            return Err(blame(PORT_BASE, &wrong_port_base(self.port_base)));
+        }
+        self.faults
+            .validate()
+            .map_err(|error| blame(FAULTS, &error))?;
+        observe::check_log_filter(self.log.as_deref().unwrap_or_default())
+            .map_err(|error| blame(LOG, &error))
+    }
+}
+
+fn blame(variable: &str, error: &Error) -> Error {
+    Error::new(error.status(), format!("{variable}: {}", error.reason()))
+}
+
+fn parse_port_base(text: &str) -> Result<u16> {
+    text.parse()
+        .ok()
+        .filter(|base| PORT_BASES.contains(base))
+        .ok_or_else(|| wrong_port_base(text))
+}
+
+fn wrong_port_base(value: impl fmt::Display) -> Error {
+    Error::invalid(format!(
+        "`{value}` is not the first of {PORTS_NEEDED} unprivileged ports; \
+         write a number from {} to {}, like `22528`",
+        PORT_BASES.start(),
+        PORT_BASES.end()
+    ))
+}
