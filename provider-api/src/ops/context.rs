@@ -1,5 +1,7 @@
 #![allow(unsafe_code)] // Declares an unsafe method; runs no unsafe code.
 
+use std::time::Instant;
+
 use crate::{ContextInfo, Counters, Eid, Error, NetAddr, Result};
 
 /// A context's identity, its address look-ups and its vendor calls.
@@ -10,6 +12,11 @@ pub trait ContextOps: Send + Sync {
     /// What the provider has counted for this context. Not part of URMA; empty by default.
     fn counters(&self) -> Counters {
         Counters::default()
+    }
+
+    /// The clock that its timeouts run on. Not part of URMA; only a simulation has its own.
+    fn now(&self) -> Instant {
+        Instant::now()
     }
 
     /// A vendor's own call.

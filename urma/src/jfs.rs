@@ -1,0 +1,136 @@
+//! Standalone send queues, and what jetties have in common with them.
+
+use std::sync::Arc;
+
+use urma_provider_api::{JfsAttr, JfsCfg, JfsFlags, JfsHandle, JfsInfo, TpTypes};
+
+use crate::jfc::Attachment;
+use crate::ledger::Ledger;
+use crate::post::{self, Sender};
+use crate::{
+    Context, Cr, Error, JettyId, JettyState, Jfc, ListError, Request, Result, Status, TransMode,
+};
+
+/// A standalone RM or UM send queue, which addresses JFRs.
+///
+/// Dropping it abandons its outstanding requests and their records.
+#[derive(Clone)]
+pub struct Jfs(Arc<Inner>);
+
+struct Inner {
+    info: JfsInfo,
+    records: Arc<Attachment>,
+}
+
+impl Jfs {
+    /// Prepares a JFS whose records go to `jfc`.
+    pub fn builder(jfc: &Jfc, mode: TransMode) -> JfsBuilder<'_> {
+        let cfg = default_cfg(jfc, mode);
+        JfsBuilder { jfc, cfg }
+    }
+
+    /// Its address.
+    pub fn id(&self) -> JettyId {
+        self.0.info.id
+    }
+
+    /// How records and events name it.
+    pub fn handle(&self) -> JfsHandle {
+        self.0.info.handle
+    }
+
+    /// What was granted: at least what was asked for.
+    pub fn cfg(&self) -> &JfsCfg {
+        &self.0.info.cfg
+    }
+
+    /// Posts a request. A full queue is ENOMEM: poll, and try again.
+    #[inline]
+    pub fn post(&self, request: Request<'_>) -> Result<()> {
+        Ok(self.post_list(std::slice::from_ref(&request))?)
+    }
+
+    /// Posts several requests. Those before a refused one are posted (POST-2).
+    pub fn post_list(&self, requests: &[Request<'_>]) -> Result<(), ListError> {
+        let queue = Sender::Jfs(self.handle());
+        post::send(self.context(), queue, &self.0.records.ledger, requests)
+    }
+
+    /// Its state.
+    pub fn state(&self) -> Result<JettyState> {
+        let (_, attr) = self.context().ops().query_jfs(self.handle())?;
+        attr.state.ok_or_else(no_state)
+    }
+
+    /// Changes its state, as [`Jetty::set_state`](crate::Jetty::set_state) does.
+    pub fn set_state(&self, state: JettyState) -> Result<()> {
+        let _no_posts = self.0.records.ledger.lock();
+        let attr = JfsAttr::new(Some(state));
+        self.context().ops().modify_jfs(self.handle(), &attr)
+    }
+
+    /// Takes back untouched requests, as [`Jetty::flush`](crate::Jetty::flush) does.
+    pub fn flush(&self, crs: &mut [Cr]) -> Result<usize> {
+        let room = crs.len().min(self.cfg().depth as usize);
+        let flush = |crs: &mut [Cr]| self.context().ops().flush_jfs(self.handle(), crs);
+        self.0.records.flush(&mut crs[..room], flush)
+    }
+
+    fn context(&self) -> &Context {
+        self.0.records.jfc.context()
+    }
+}
+
+debug_as!(Jfs, |jfs| jfs.id());
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        let ops = self.records.jfc.context().ops();
+        leak_on_error!(ops.delete_jfs(self.info.handle), "a JFS", self.records);
+    }
+}
+
+/// How to create a [`Jfs`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct JfsBuilder<'a> {
+    jfc: &'a Jfc,
+    cfg: JfsCfg,
+}
+
+impl JfsBuilder<'_> {
+    send_queue_setters!(cfg);
+
+    /// Creates it.
+    pub fn build(self) -> Result<Jfs> {
+        let records = attach_ledger(self.jfc, &self.cfg)?;
+        let info = self.jfc.context().ops().create_jfs(&self.cfg)?;
+        Ok(Jfs(Arc::new(Inner { info, records })))
+    }
+}
+
+pub(crate) fn default_cfg(jfc: &Jfc, mode: TransMode) -> JfsCfg {
+    let cap = &jfc.context().attr().cap;
+    let mut cfg = JfsCfg::new(jfc.handle(), mode, 64);
+    cfg.max_inline_data = cap.max_jfs_inline_len.min(64);
+    let path = match mode {
+        TransMode::Um => TpTypes::UTP,
+        _ => TpTypes::RTP,
+    };
+    let mut priorities = cap.priority_info.iter();
+    if let Some(priority) = priorities.position(|priority| priority.tp_types.contains(path)) {
+        cfg.priority = priority as u8;
+    }
+    cfg
+}
+
+/// Gives a send queue that is about to be created its ledger.
+pub(crate) fn attach_ledger(jfc: &Jfc, cfg: &JfsCfg) -> Result<Arc<Attachment>> {
+    let depth = cfg.depth.min(jfc.context().attr().cap.max_jfs_depth);
+    let in_order = !cfg.flags.contains(JfsFlags::OUTORDER_COMP);
+    jfc.attach(&Ledger::new(depth, in_order))
+}
+
+pub(crate) fn no_state() -> Error {
+    Error::new(Status::FAIL, "the provider did not report the state")
+}

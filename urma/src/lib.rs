@@ -1,0 +1,51 @@
+//! URMA for Rust applications: a safe API that runs unchanged on UB hardware and in software.
+//!
+//! [`Urma::init`] selects a provider, and a [`Context`] is one of its devices, opened. Everything
+//! else is created from a context or from one of its children. A child keeps its parents alive and
+//! a posted request keeps its memory alive, so objects may be dropped in any order, on any thread.
+//! Clones share one object.
+//!
+//! Labels such as POST-5 name the rules of `docs/rules.md`.
+
+#[macro_use]
+mod macros;
+
+mod context;
+mod descriptor;
+mod group;
+mod import;
+mod init;
+mod jetty;
+mod jfc;
+mod jfce;
+mod jfr;
+mod jfs;
+mod ledger;
+mod memory;
+mod notifier;
+mod post;
+mod request;
+mod segment;
+mod sys;
+
+pub use context::Context;
+pub use descriptor::{QueueDescriptor, SegmentDescriptor};
+pub use group::JettyGroup;
+pub use import::{RemoteAddr, RemoteSegment, Target};
+pub use init::Urma;
+pub use jetty::{Jetty, JettyBuilder};
+pub use jfc::Jfc;
+pub use jfce::Jfce;
+pub use jfr::{Jfr, JfrBuilder};
+pub use jfs::{Jfs, JfsBuilder};
+pub use notifier::{Notice, Notifier};
+pub use request::{Buffers, Payload, Request};
+pub use segment::{Segment, SegmentBuilder, Slice, TokenId};
+
+/// The provider traits and the whole URMA model, of which this crate re-exports the common part.
+pub use urma_provider_api as provider;
+pub use urma_provider_api::{
+    Access, AtomicOp, Counters, Cr, CrOpcode, CrStatus, Device, DeviceAttr, Eid, Error,
+    GroupPolicy, JettyId, JettyState, JfrState, ListError, PlaceOrder, Result, Status, Token,
+    TransMode,
+};
