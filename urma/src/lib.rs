@@ -26,6 +26,7 @@ mod notifier;
 mod post;
 mod request;
 mod segment;
+mod select;
 mod sys;
 
 pub use context::Context;
@@ -41,7 +42,10 @@ pub use jfs::{Jfs, JfsBuilder};
 pub use notifier::{Notice, Notifier};
 pub use request::{Buffers, Payload, Request};
 pub use segment::{Segment, SegmentBuilder, Slice, TokenId};
+pub use select::{Options, ProviderChoice};
 
+/// The software provider: its settings, its faults and its simulated network.
+pub use soft_urma as soft;
 /// The provider traits and the whole URMA model, of which this crate re-exports the common part.
 pub use urma_provider_api as provider;
 pub use urma_provider_api::{
