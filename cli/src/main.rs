@@ -1,0 +1,51 @@
+//! The `urma` command: try, measure and test URMA, and run C programs on soft-urma.
+//!
+//! ```sh
+//! urma ping --faults loss=10%
+//! ```
+//!
+//! Each subcommand is a module with its `Args` and a `run`. The flags for settings have become
+//! variables by then, so `Urma::init` and every child process see them.
+
+#[macro_use]
+mod output;
+
+mod devices;
+mod settings;
+mod sys;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// URMA on UB hardware, or in software over UDP
+#[derive(Parser)]
+#[command(name = "urma", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: settings::Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the devices, with their EIDs and limits
+    Devices(devices::Args),
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    cli.settings.export()?;
+    match cli.command {
+        Command::Devices(args) => devices::run(&args),
+    }
+}

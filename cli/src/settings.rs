@@ -1,0 +1,79 @@
+//! The global flags, each of which stands for a variable.
+
+use anyhow::{Context, Result};
+use urma::Options;
+use urma_abi::Abi;
+
+use crate::sys;
+
+const ABI: &str = "SOFT_URMA_ABI";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Settings", next_display_order = 100)]
+pub(crate) struct Settings {
+    /// soft, hw, or auto: hardware if it has a device (default) [env: URMA_PROVIDER]
+    #[arg(long, global = true, value_name = "NAME")]
+    provider: Option<String>,
+    /// The liburma that hw loads [env: URMA_LIBRARY]
+    #[arg(long, global = true, value_name = "PATH")]
+    library: Option<String>,
+    /// Local addresses or interfaces, comma-separated [env: SOFT_URMA_ADDR]
+    #[arg(long, global = true, value_name = "LIST")]
+    addr: Option<String>,
+    /// The first of 2,032 UDP ports (default 22528) [env: SOFT_URMA_PORT_BASE]
+    #[arg(long, global = true, value_name = "PORT")]
+    port_base: Option<String>,
+    /// A C program's struct layouts: current (default), b081 or 25.12 [env: SOFT_URMA_ABI]
+    #[arg(long, global = true, value_name = "NAME")]
+    abi: Option<String>,
+    /// Faults to inject, such as loss=5%,delay=200us,seed=7 [env: SOFT_URMA_FAULTS]
+    #[arg(long, global = true, value_name = "LIST")]
+    faults: Option<String>,
+    /// full (default), or udma: refuse what that hardware refuses [env: SOFT_URMA_PROFILE]
+    #[arg(long, global = true, value_name = "NAME")]
+    profile: Option<String>,
+    /// What to log to stderr, such as warn or soft_urma=debug [env: SOFT_URMA_LOG]
+    #[arg(long, global = true, value_name = "FILTER")]
+    log: Option<String>,
+    /// Capture datagrams, to one file for each process [env: SOFT_URMA_PCAP]
+    #[arg(long, global = true, value_name = "FILE")]
+    pcap: Option<String>,
+    /// Append the counters as JSON at exit; - is stderr [env: SOFT_URMA_STATS]
+    #[arg(long, global = true, value_name = "FILE")]
+    stats: Option<String>,
+}
+
+impl Settings {
+    /// Puts the flags into the environment, and checks all settings, whatever their source.
+    pub(crate) fn export(&self) -> Result<()> {
+        for (flag, variable, value) in [
+            ("--provider", "URMA_PROVIDER", &self.provider),
+            ("--library", "URMA_LIBRARY", &self.library),
+            ("--addr", "SOFT_URMA_ADDR", &self.addr),
+            ("--port-base", "SOFT_URMA_PORT_BASE", &self.port_base),
+            ("--abi", ABI, &self.abi),
+            ("--faults", "SOFT_URMA_FAULTS", &self.faults),
+            ("--profile", "SOFT_URMA_PROFILE", &self.profile),
+            ("--log", "SOFT_URMA_LOG", &self.log),
+            ("--pcap", "SOFT_URMA_PCAP", &self.pcap),
+            ("--stats", "SOFT_URMA_STATS", &self.stats),
+        ] {
+            let Some(value) = value else { continue };
+            match variable {
+                ABI => check_abi(value),
+                _ => Ok(Options::default().set(variable, value)?),
+            }
+            .context(flag)?;
+            sys::set_variable(variable, value);
+        }
+        Options::from_env()?;
+        check_abi(&std::env::var_os(ABI).unwrap_or_default().to_string_lossy())
+    }
+}
+
+fn check_abi(value: &str) -> Result<()> {
+    if !value.trim().is_empty() {
+        value.parse::<Abi>().context(ABI)?;
+    }
+    Ok(())
+}
