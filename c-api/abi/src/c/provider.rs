@@ -5,7 +5,8 @@ use super::*;
 declare! {
     /// The `advise_jetty_async` slot, which no application function calls.
     inner_callback urma_advise_jetty_async_op (
-        jetty: *mut urma_jetty_t, tjetty: *mut urma_target_jetty_t, callback: urma_advise_async_cb_func, arg: *mut c_void
+        jetty: *mut urma_jetty_t, tjetty: *mut urma_target_jetty_t,
+        callback: urma_advise_async_cb_func, arg: *mut c_void
     ) { urma_status_t }
 
     /// The `ack_notify` slot.

@@ -1,0 +1,216 @@
+//! Loads liburma, finds out its ABI, and shares its one initialisation.
+#![allow(unsafe_code)]
+
+use std::{
+    collections::BTreeMap,
+    ffi::c_void,
+    path::{Path, PathBuf},
+    ptr, slice,
+};
+
+use parking_lot::Mutex;
+use urma_abi::*;
+use urma_provider_api::{Error, InitAttr, Result, Status};
+
+const SONAMES: [&str; 2] = ["liburma.so.0", "liburma.so"];
+
+/// Only one ABI has it, and nothing here calls it.
+const OPTIONAL_FUNCTION: &str = "urma_config_perf_attr";
+
+/// A loaded liburma. It is never unloaded, since it may have started threads.
+pub(crate) struct Library {
+    pub path: PathBuf,
+    pub abi: Abi,
+    /// Only the functions of `abi`, even if the library exports more.
+    pub api: Api,
+}
+
+impl Library {
+    pub(crate) fn load(path: Option<&Path>) -> Result<Self> {
+        let (path, handle) = open(path)?;
+        let handle: &libloading::Library = Box::leak(Box::new(handle));
+        let find = |name: &str| {
+            // SAFETY: only the symbol's address is taken.
+            let symbol = unsafe { handle.get::<*mut c_void>(name.as_bytes()) };
+            symbol.map_or(ptr::null_mut(), |symbol| *symbol)
+        };
+        let as_abi = |abi: Abi| -> Result<Self, &str> {
+            let mut needed = abi.functions().filter(|&name| name != OPTIONAL_FUNCTION);
+            if let Some(missing) = needed.find(|name| find(name).is_null()) {
+                return Err(missing);
+            }
+            let find = |name: &str| match abi.functions().any(|known| known == name) {
+                true => find(name),
+                false => ptr::null_mut(),
+            };
+            // SAFETY: no function has changed its signature in any release.
+            let api = unsafe { Api::resolve(find) };
+            Ok(Self {
+                path: path.clone(),
+                abi,
+                api,
+            })
+        };
+
+        // The oldest ABI's functions are common to all, and are enough to measure.
+        let shown = path.display();
+        let probe = as_abi(Abi::V25_12).map_err(|missing| {
+            Error::invalid(format!(
+                "{shown} is not a usable liburma: it does not export {missing}"
+            ))
+        })?;
+        let size = probe.measure_device_attr()?;
+        let unknown = |why| {
+            unknown_abi(
+                &path,
+                &format!("its urma_device_attr_t has {size} bytes{why}"),
+            )
+        };
+        let mut known = Abi::ALL.iter().copied();
+        let abi = known.find(|&abi| urma_device_attr_t::size_in(abi) == size);
+        let abi = abi.ok_or_else(|| unknown(String::new()))?;
+        as_abi(abi)
+            .map_err(|missing| unknown(format!(" as in {abi}, but it does not export {missing}")))
+    }
+
+    /// How many bytes `urma_query_device` writes, which differs in every ABI.
+    fn measure_device_attr(&self) -> Result<usize> {
+        const UNTOUCHED: u64 = 0xa5a5_a5a5_a5a5_a5a5;
+        let _started = self.start(&InitAttr::default())?;
+        let mut refusal = None;
+        for device in self.devices()? {
+            let mut words = vec![UNTOUCHED; 4096];
+            let query = function!(self, urma_query_device);
+            // SAFETY: the device is the library's, and the buffer is far larger than any layout.
+            match query.status(|f| unsafe { f(device, words.as_mut_ptr().cast()) }) {
+                Ok(()) => {
+                    let last = words.iter().rposition(|&word| word != UNTOUCHED);
+                    return Ok(last.map_or(0, |last| (last + 1) * size_of::<u64>()));
+                }
+                Err(error) => refusal = Some(error.status()),
+            }
+        }
+        let reason = format!(
+            "urma_query_device fails on every device of {}",
+            self.path.display()
+        );
+        Err(Error::new(refusal.unwrap_or(Status::ENODEV), reason))
+    }
+
+    /// The library's devices, which live until it is stopped. The caller must hold a [`Started`].
+    pub(crate) fn devices(&self) -> Result<Vec<*mut urma_device_t>> {
+        let mut count = 0;
+        // SAFETY: the library has been started, and `count` is writable.
+        let list = function!(self, urma_get_device_list).pointer(|f| unsafe { f(&mut count) });
+        let mut devices = Vec::new();
+        if let Ok(list) = list {
+            // SAFETY: the list has `count` entries.
+            devices.extend(unsafe { slice::from_raw_parts(list, count.try_into().unwrap_or(0)) });
+            // SAFETY: the list is ours to free, and is not used again.
+            function!(self, urma_free_device_list).call(|f| unsafe { f(list) })?;
+        }
+        if devices.is_empty() {
+            let path = self.path.display();
+            let reason =
+                format!("{path} lists no device; is the UB driver loaded (/sys/class/ubcore)?");
+            return Err(Error::new(Status::ENODEV, reason));
+        }
+        Ok(devices)
+    }
+
+    /// Calls `urma_init`, unless the process already has (INIT-1).
+    pub(crate) fn start(&self, attr: &InitAttr) -> Result<Started> {
+        let key = self.api.urma_init.map_or(0, |init| init as usize);
+        let mut all = INITIALISED.lock();
+        if let Some(users) = all.get_mut(&key) {
+            users.count += 1;
+            return Ok(Started(key));
+        }
+        let mut attr = urma_init_attr_t::from(*attr);
+        // SAFETY: the lock keeps other initialisations out (THR-1).
+        let uninit = match function!(self, urma_init).status(|f| unsafe { f(&mut attr) }) {
+            Ok(()) => self.api.urma_uninit,
+            // Other code in the process started it, and will stop it.
+            Err(error) if error.status() == Status::EEXIST => None,
+            Err(error) => {
+                let path = self.path.display();
+                let reason = format!(
+                    "urma_init failed in {path}; is a provider library in the urma/ folder beside it?"
+                );
+                return Err(Error::new(error.status(), reason));
+            }
+        };
+        all.insert(key, Users { count: 1, uninit });
+        Ok(Started(key))
+    }
+}
+
+pub(crate) fn unknown_abi(path: &Path, why: &str) -> Error {
+    let known: Vec<_> = Abi::ALL.iter().map(|abi| abi.name()).collect();
+    let (path, known) = (path.display(), known.join(", "));
+    Error::invalid(format!(
+        "{path} has an unknown ABI: {why}; the known ones are {known}"
+    ))
+}
+
+fn open(path: Option<&Path>) -> Result<(PathBuf, libloading::Library)> {
+    let candidates = path.map_or(SONAMES.map(Path::new).to_vec(), |path| vec![path]);
+    let mut failures = Vec::new();
+    for candidate in candidates {
+        // SAFETY: running this library's code is what the caller asked for.
+        match unsafe { libloading::Library::new(candidate) } {
+            Ok(handle) => return Ok((candidate.to_owned(), handle)),
+            Err(error) => {
+                // The loader names the file that it missed, which may be a dependency.
+                let (name, error) = (candidate.display().to_string(), error.to_string());
+                failures.push(if error.starts_with(&name) {
+                    error
+                } else {
+                    format!("{name}: {error}")
+                });
+            }
+        }
+    }
+    Err(Error::new(
+        Status::ENODEV,
+        format!("cannot load liburma: {}", failures.join("; ")),
+    ))
+}
+
+/// The started libraries, by the address of their `urma_init`, which is the same under any path.
+static INITIALISED: Mutex<BTreeMap<usize, Users>> = Mutex::new(BTreeMap::new());
+
+struct Users {
+    count: usize,
+    uninit: Option<signature::urma_uninit>,
+}
+
+/// Keeps a library initialised. The last one calls `urma_uninit`.
+pub(crate) struct Started(usize);
+
+impl Clone for Started {
+    fn clone(&self) -> Self {
+        INITIALISED
+            .lock()
+            .entry(self.0)
+            .and_modify(|users| users.count += 1);
+        Self(self.0)
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        let mut all = INITIALISED.lock();
+        let Some(users) = all.get_mut(&self.0) else {
+            return;
+        };
+        users.count -= 1;
+        if users.count == 0
+            && let Some(uninit) = all.remove(&self.0).and_then(|users| users.uninit)
+        {
+            // SAFETY: every context holds a `Started`, so none is open. The library is stopped
+            // whatever this returns.
+            unsafe { uninit() };
+        }
+    }
+}
