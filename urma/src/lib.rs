@@ -10,6 +10,9 @@
 #[macro_use]
 mod macros;
 
+pub mod cm;
+pub mod stream;
+
 mod context;
 mod descriptor;
 mod group;

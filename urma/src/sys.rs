@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
 use crate::{Error, Status};
@@ -43,6 +43,43 @@ pub(crate) fn set_nonblocking(fd: RawFd) -> io::Result<()> {
     match result {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
+    }
+}
+
+/// A descriptor that becomes readable at a set time.
+pub(crate) struct Timer(OwnedFd);
+
+impl Timer {
+    pub(crate) fn new() -> io::Result<Self> {
+        let flags = libc::TFD_CLOEXEC | libc::TFD_NONBLOCK;
+        // SAFETY: The call takes no pointer.
+        match unsafe { libc::timerfd_create(libc::CLOCK_MONOTONIC, flags) } {
+            -1 => Err(io::Error::last_os_error()),
+            // SAFETY: The descriptor is new, so nothing else owns it.
+            fd => Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) })),
+        }
+    }
+
+    /// Makes it unreadable until `delay` has passed, or with `None` for ever.
+    pub(crate) fn set(&self, delay: Option<Duration>) {
+        let timespec = |time: Duration| libc::timespec {
+            tv_sec: time.as_secs().min(i32::MAX as u64) as _,
+            tv_nsec: time.subsec_nanos() as _,
+        };
+        let soonest = Duration::from_nanos(1); // Zero would stop it.
+        let setting = libc::itimerspec {
+            it_interval: timespec(Duration::ZERO),
+            it_value: timespec(delay.map_or(Duration::ZERO, |delay| delay.max(soonest))),
+        };
+        // SAFETY: `setting` outlives the call, and the old setting may be NULL. With an open timer
+        // and times in range, the call cannot fail.
+        unsafe { libc::timerfd_settime(self.as_raw_fd(), 0, &setting, std::ptr::null_mut()) };
+    }
+}
+
+impl AsRawFd for Timer {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
     }
 }
 

@@ -1,0 +1,157 @@
+//! The TCP side channel of one connection.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::time::{Duration, Instant};
+
+use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
+
+use super::message::{self, Service, Step, Verdict};
+use super::{Error, ErrorKind, Result};
+
+/// A connected, non-blocking socket.
+#[derive(Debug)]
+pub(crate) struct Link {
+    pub(crate) socket: TcpStream,
+    pub(crate) local: SocketAddr,
+    pub(crate) peer: SocketAddr,
+}
+
+impl Link {
+    pub(crate) fn new(socket: TcpStream, peer: SocketAddr) -> io::Result<Self> {
+        socket.set_nodelay(true)?;
+        // URMA has no keep-alive (TMO-4), so this is what notices a host that has gone.
+        let keepalive = TcpKeepalive::new()
+            .with_time(Duration::from_secs(30))
+            .with_interval(Duration::from_secs(10));
+        SockRef::from(&socket).set_tcp_keepalive(&keepalive)?;
+        let local = socket.local_addr()?;
+        Ok(Self {
+            socket,
+            local,
+            peer,
+        })
+    }
+
+    /// Sends a message. It never has to wait: a side sends at most two, far less than a socket holds.
+    pub(crate) fn send(&self, step: Step, service: Service, verdict: &Verdict) -> Result<()> {
+        self.send_bytes(&message::encode(step, service, verdict))
+    }
+
+    pub(crate) fn send_bytes(&self, bytes: &[u8]) -> Result<()> {
+        (&self.socket)
+            .write_all(bytes)
+            .map_err(|error| lost(&error))
+    }
+
+    /// Tells the peer why the handshake ends here, if it still listens, and returns `error`.
+    pub(crate) fn refuse(&self, step: Step, service: Service, error: Error) -> Error {
+        drop(self.send(step, service, &Verdict::Refuse(error.to_string())));
+        error
+    }
+
+    /// Adds to `bytes` what has come of one message, and nothing after it. Says if it is whole.
+    pub(crate) fn receive(&self, bytes: &mut Vec<u8>) -> Result<bool> {
+        let mut buffer = [0; 512];
+        loop {
+            let wanted = message::missing(bytes)?.min(buffer.len());
+            if wanted == 0 {
+                return Ok(true);
+            }
+            match (&self.socket).read(&mut buffer[..wanted]) {
+                Ok(0) => {
+                    let message = format!("{} closed the connection in the handshake", self.peer);
+                    return Err(Error::new(ErrorKind::Closed, message));
+                }
+                Ok(count) => bytes.extend_from_slice(&buffer[..count]),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(false),
+                Err(error) => return Err(lost(&error)),
+            }
+        }
+    }
+
+    /// Reads a whole message, and turns an offer that this host cannot reach into its reason.
+    pub(crate) fn decode(&self, bytes: &[u8], step: Step, service: Service) -> Result<Verdict> {
+        let (local, peer) = (
+            self.local.ip().to_canonical(),
+            self.peer.ip().to_canonical(),
+        );
+        let same_host = peer.is_loopback() || peer == local;
+        Ok(match message::decode(bytes, step, service)? {
+            Verdict::Offer(offer) if !same_host && offer.jetty.queue.id.eid.ip().is_loopback() => {
+                Verdict::Tcp(format!(
+                    "the EID of {peer} is {}, which {local} cannot reach; set SOFT_URMA_ADDR on \
+                     each host to its own address",
+                    offer.jetty.queue.id.eid
+                ))
+            }
+            verdict => verdict,
+        })
+    }
+
+    /// After the handshake: whether the peer has gone. Any further byte from it is an error.
+    pub(crate) fn has_ended(&self) -> Result<bool> {
+        match self.socket.peek(&mut [0]) {
+            Err(error) => Ok(error.kind() != io::ErrorKind::WouldBlock),
+            Ok(0) => Ok(true),
+            Ok(_) => {
+                let message = format!("{} sent stray data over TCP", self.peer);
+                Err(Error::new(ErrorKind::Protocol, message))
+            }
+        }
+    }
+}
+
+fn lost(error: &io::Error) -> Error {
+    Error::from_io(ErrorKind::Closed, "finish the handshake", error)
+}
+
+/// The addresses of a name; at least one.
+pub(crate) fn resolve(addr: impl ToSocketAddrs) -> Result<Vec<SocketAddr>> {
+    let addrs = addr.to_socket_addrs().map_err(|error| {
+        let kind = match error.kind() {
+            io::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
+            _ => ErrorKind::Unreachable,
+        };
+        Error::from_io(
+            kind,
+            "resolve the address, which should be HOST:PORT",
+            &error,
+        )
+    })?;
+    Some(addrs.collect::<Vec<_>>())
+        .filter(|addrs| !addrs.is_empty())
+        .ok_or_else(|| Error::new(ErrorKind::Unreachable, "the name has no address"))
+}
+
+/// Listens, without blocking, on the first address of `addr` that can be bound.
+pub(crate) fn listen(addr: impl ToSocketAddrs, backlog: u32) -> Result<(TcpListener, SocketAddr)> {
+    let bind = |addr: SocketAddr| -> io::Result<_> {
+        let socket = Socket::new(Domain::for_address(addr), Type::STREAM.nonblocking(), None)?;
+        socket.set_reuse_address(true)?;
+        socket.bind(&addr.into())?;
+        socket.listen(i32::try_from(backlog).unwrap_or(i32::MAX))?;
+        let listener = TcpListener::from(socket);
+        let bound = listener.local_addr()?;
+        Ok((listener, bound))
+    };
+    let try_bind = |addr| {
+        bind(addr)
+            .map_err(|error| Error::from_io(ErrorKind::Io, &format!("listen on {addr}"), &error))
+    };
+    let addrs = resolve(addr)?;
+    let others = addrs[1..].iter();
+    others.fold(try_bind(addrs[0]), |bound, &addr| {
+        bound.or_else(|_| try_bind(addr))
+    })
+}
+
+/// `timeout` from now. Anything beyond a century, which might overflow, counts as one.
+pub(crate) fn deadline(timeout: Duration) -> Instant {
+    Instant::now() + timeout.min(Duration::from_secs(100 * 365 * 24 * 3600))
+}
+
+/// What remains until `deadline`.
+pub(crate) fn time_left(deadline: Instant) -> Duration {
+    deadline.saturating_duration_since(Instant::now())
+}

@@ -1,0 +1,358 @@
+//! A stream's messages and credits, in calls that never wait. `docs/connections.md` has the format.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use super::Config;
+use super::pool::{Block, Pool};
+use crate::cm::message::Offer;
+use crate::cm::{Result, Sizes};
+use crate::{Buffers, Cr, CrOpcode, CrStatus, Jetty, Jfc, Jfce, Jfr, Payload, Request, TransMode};
+
+/// Receives beyond the window, for messages without data. Credits go alone only by half windows, so
+/// at most two such messages are unread; the third is the end.
+pub(super) const CONTROL_RECEIVES: u32 = 3;
+/// Send slots beyond the window: two for credits, one for the end, one to wake a reader.
+pub(super) const CONTROL_SENDS: u32 = 4;
+
+/// The immediate value holds the message's number in its upper half, this flag, and credits.
+const END: u64 = 1 << 31;
+/// Messages up to this long move into the block before them, and so give their credit back at once.
+const MERGE_LIMIT: usize = 2048;
+
+/// A send that has not completed, with what it occupies.
+enum Sent {
+    Data { block: Block, borrowed: bool },
+    Credits,
+    Other,
+}
+
+/// Received bytes that have not been read.
+struct Unread {
+    block: usize,
+    start: usize,
+    end: usize,
+}
+
+pub(super) struct Flow {
+    // The jetty owns the JFR, and comes first so that both are gone before the blocks are reused.
+    jetty: Jetty,
+    pub(super) jfc: Jfc,
+    pub(super) jfce: Jfce,
+    pool: Arc<Pool>,
+    window: u32,
+
+    /// The stream's own block to send from, which lets it go on when the pool is empty.
+    spare: Option<Block>,
+    sent: VecDeque<Sent>,
+    data_in_flight: u32,
+    credits_in_flight: u32,
+    max_message: usize,
+    peer_window: u32,
+    credits: u32,
+    next_sent: u32,
+    write_closed: bool,
+
+    receives: Vec<Block>,
+    unread: VecDeque<Unread>,
+    /// Receives that are posted again, of which the peer has not been told.
+    credits_owed: u32,
+    next_received: u32,
+    peer_finished: bool,
+    read_closed: bool,
+
+    failure: Option<(io::ErrorKind, String)>,
+}
+
+impl Flow {
+    /// Queues with all their receives posted, and no peer yet.
+    pub(super) fn new(pool: &Arc<Pool>, config: &Config) -> Result<Self> {
+        let mut receives = pool.take(config.kept_blocks() as usize)?;
+        let spare = receives.pop();
+        let (sends, posted) = (config.window + CONTROL_SENDS, receives.len() as u32);
+        let jfce = Jfce::new(pool.context())?;
+        let jfc = Jfc::with_jfce(&jfce, sends + posted + 1)?;
+        let jfr = Jfr::builder(&jfc, TransMode::Rc).depth(posted).build()?;
+        let jetty = Jetty::builder(&jfc, &jfr).depth(sends);
+        let jetty = jetty.err_timeout(config.err_timeout).build()?;
+        for (index, block) in receives.iter().enumerate() {
+            jfr.post(block.slice(block.size()), index as u64)?;
+        }
+        Ok(Self {
+            jetty,
+            jfc,
+            jfce,
+            pool: pool.clone(),
+            window: config.window,
+            spare,
+            sent: VecDeque::with_capacity(sends as usize),
+            data_in_flight: 0,
+            credits_in_flight: 0,
+            max_message: config.block_size as usize,
+            peer_window: 0,
+            credits: 0,
+            next_sent: 0,
+            write_closed: false,
+            unread: VecDeque::with_capacity(receives.len()),
+            receives,
+            credits_owed: 0,
+            next_received: 0,
+            peer_finished: false,
+            read_closed: false,
+            failure: None,
+        })
+    }
+
+    pub(super) fn offer(&self) -> Offer {
+        Offer {
+            sizes: Sizes {
+                send_depth: self.window,
+                recv_depth: self.window + CONTROL_RECEIVES,
+                block_size: self.receives[0].size() as u32,
+            },
+            jetty: self.jetty.descriptor(),
+            private_data: Vec::new(),
+        }
+    }
+
+    pub(super) fn join(&mut self, peer: &Offer) -> Result<()> {
+        peer.take_up(&self.jetty)?;
+        self.max_message = self.max_message.min(peer.sizes.block_size as usize);
+        self.peer_window = peer.sizes.recv_depth.saturating_sub(CONTROL_RECEIVES);
+        self.credits = self.peer_window;
+        Ok(())
+    }
+
+    /// Ends both directions. Bytes that have arrived can still be read. The first cause stands.
+    pub(super) fn fail(&mut self, kind: io::ErrorKind, cause: impl ToString) {
+        self.failure
+            .get_or_insert_with(|| (kind, cause.to_string()));
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    fn check(&self) -> io::Result<()> {
+        match &self.failure {
+            Some((kind, cause)) => Err(io::Error::new(*kind, cause.clone())),
+            None => Ok(()),
+        }
+    }
+
+    /// Handles every record that is there.
+    pub(super) fn progress(&mut self) {
+        let mut crs = [Cr::default(); 16];
+        loop {
+            let count = self.jfc.poll(&mut crs).unwrap_or_else(|error| {
+                self.fail(io::ErrorKind::Other, error);
+                0
+            });
+            crs[..count].iter().for_each(|cr| self.on_record(cr));
+            if count < crs.len() {
+                return self.return_credits();
+            }
+        }
+    }
+
+    fn on_record(&mut self, cr: &Cr) {
+        if cr.status != CrStatus::SUCCESS {
+            let cause = format!("the connection broke: a message ended with {}", cr.status);
+            self.fail(io::ErrorKind::ConnectionReset, cause);
+        } else if cr.is_recv() {
+            if let Err(fault) = self.on_message(cr) {
+                self.fail(io::ErrorKind::InvalidData, format!("the peer sent {fault}"));
+            }
+        } else {
+            match self.sent.pop_front() {
+                Some(Sent::Data { block, borrowed }) => {
+                    self.data_in_flight -= 1;
+                    if !borrowed {
+                        self.spare = Some(block);
+                    }
+                }
+                Some(Sent::Credits) => self.credits_in_flight -= 1,
+                Some(Sent::Other) | None => {}
+            }
+        }
+    }
+
+    fn on_message(&mut self, cr: &Cr) -> Result<(), &'static str> {
+        let (block, len) = (cr.user_ctx as usize, cr.completion_len as usize);
+        let fits = self
+            .receives
+            .get(block)
+            .is_some_and(|block| len <= block.size());
+        if !fits || cr.opcode != Some(CrOpcode::SendWithImm) {
+            return Err("something other than a stream's message");
+        }
+        if (cr.imm_data >> 32) as u32 != self.next_received {
+            return Err("a message out of order");
+        }
+        if len > 0 && self.peer_finished {
+            return Err("data after the end");
+        }
+        let credits = (cr.imm_data & (END - 1)) as u32;
+        if credits > self.peer_window - self.credits {
+            return Err("more credits than it has receives");
+        }
+        self.next_received = self.next_received.wrapping_add(1);
+        self.credits += credits;
+        self.peer_finished |= cr.imm_data & END != 0;
+        if len == 0 {
+            self.repost(block);
+        } else if self.read_closed || self.merge(block, len) {
+            self.consume(block);
+        } else {
+            self.unread.push_back(Unread {
+                block,
+                start: 0,
+                end: len,
+            });
+        }
+        Ok(())
+    }
+
+    /// Appends a short message to the unread one before it, if it fits. Without this, a window of
+    /// tiny writes would stall two peers that both write before they read.
+    fn merge(&mut self, block: usize, len: usize) -> bool {
+        let Some(last) = self.unread.back_mut().filter(|_| len <= MERGE_LIMIT) else {
+            return false;
+        };
+        if len > self.receives[last.block].size() - last.end {
+            return false;
+        }
+        let bytes = &mut [0; MERGE_LIMIT][..len];
+        self.receives[block].read(0, bytes);
+        self.receives[last.block].write(last.end, bytes);
+        last.end += len;
+        true
+    }
+
+    fn repost(&mut self, index: usize) {
+        let block = &self.receives[index];
+        if let Err(error) = self
+            .jetty
+            .post_recv(block.slice(block.size()), index as u64)
+        {
+            self.fail(io::ErrorKind::Other, error);
+        }
+    }
+
+    fn consume(&mut self, block: usize) {
+        self.repost(block);
+        self.credits_owed = self.credits_owed.saturating_add(1);
+    }
+
+    fn return_credits(&mut self) {
+        let wanted = !self.peer_finished && self.credits_owed >= self.window.div_ceil(2);
+        if wanted && self.credits_in_flight < 2 {
+            self.credits_in_flight += 1;
+            self.send(Sent::Credits, 0, 0);
+        }
+    }
+
+    /// Posts a message, which takes along the credits that are owed.
+    fn send(&mut self, sent: Sent, len: usize, flags: u64) {
+        if self.has_failed() {
+            return;
+        }
+        let credits = std::mem::take(&mut self.credits_owed).min(self.window);
+        let imm = u64::from(self.next_sent) << 32 | flags | u64::from(credits);
+        self.next_sent = self.next_sent.wrapping_add(1);
+        let payload: Payload<'_> = match &sent {
+            Sent::Data { block, .. } => block.slice(len).into(),
+            Sent::Credits | Sent::Other => Buffers::NONE.into(),
+        };
+        let posted = self
+            .jetty
+            .post(Request::send_imm(payload, imm).comp_order());
+        self.enter(posted, sent);
+    }
+
+    fn enter(&mut self, posted: crate::Result<()>, sent: Sent) {
+        match posted {
+            Ok(()) => self.sent.push_back(sent),
+            Err(error) => self.fail(io::ErrorKind::Other, error),
+        }
+    }
+
+    /// Sends an empty message, whose completion shows that the peer's device can be reached.
+    pub(super) fn probe(&mut self) {
+        self.send(Sent::Other, 0, 0);
+    }
+
+    /// Whether everything sent has arrived.
+    pub(super) fn is_delivered(&self) -> io::Result<bool> {
+        self.check().map(|()| self.sent.is_empty())
+    }
+
+    /// Reads what is there. `None` means that the caller must wait.
+    pub(super) fn read(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+        let mut filled = 0;
+        while filled < buffer.len()
+            && let Some(unread) = self.unread.front_mut()
+        {
+            let len = (unread.end - unread.start).min(buffer.len() - filled);
+            self.receives[unread.block].read(unread.start, &mut buffer[filled..][..len]);
+            (filled, unread.start) = (filled + len, unread.start + len);
+            if unread.start == unread.end {
+                let block = unread.block;
+                self.unread.pop_front();
+                self.consume(block);
+            }
+        }
+        self.return_credits();
+        if filled > 0 || buffer.is_empty() || self.peer_finished || self.read_closed {
+            return Ok(Some(filled));
+        }
+        self.check().map(|()| None)
+    }
+
+    /// Sends as much as the credits and the pool allow. `None` means that the caller must wait.
+    pub(super) fn write(&mut self, data: &[u8]) -> io::Result<Option<usize>> {
+        if self.write_closed {
+            let cause = "the stream is shut down for writing";
+            return Err(io::Error::new(io::ErrorKind::BrokenPipe, cause));
+        }
+        self.check()?;
+        let mut written = 0;
+        for chunk in data.chunks(self.max_message) {
+            if self.credits == 0 || self.data_in_flight == self.window {
+                break;
+            }
+            let borrowed = self.spare.is_none();
+            let Some(block) = self.spare.take().or_else(|| self.pool.borrow()) else {
+                break;
+            };
+            block.write(0, chunk);
+            self.credits -= 1;
+            self.data_in_flight += 1;
+            self.send(Sent::Data { block, borrowed }, chunk.len(), 0);
+            self.check()?;
+            written += chunk.len();
+        }
+        Ok((written > 0 || data.is_empty()).then_some(written))
+    }
+
+    pub(super) fn close_write(&mut self) {
+        if !std::mem::replace(&mut self.write_closed, true) {
+            self.send(Sent::Other, 0, END);
+        }
+    }
+
+    /// Discards what has come and what will come. With `wake`, also makes a record.
+    pub(super) fn close_read(&mut self, wake: bool) {
+        if std::mem::replace(&mut self.read_closed, true) {
+            return;
+        }
+        while let Some(unread) = self.unread.pop_front() {
+            self.consume(unread.block);
+        }
+        self.return_credits();
+        if wake && !self.has_failed() {
+            self.enter(self.jetty.post(Request::nop()), Sent::Other);
+        }
+    }
+}
