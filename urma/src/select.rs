@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use urma_hw_provider::HwProvider;
 use urma_provider_api::Provider;
 
 use crate::{Error, Result, Status, Urma};
@@ -118,7 +119,7 @@ impl Urma {
 }
 
 fn hardware(library: Option<&Path>, reason: &str) -> Result<Urma> {
-    let urma = Urma::start(hw_provider(library)?, reason.into())?;
+    let urma = Urma::start(Arc::new(HwProvider::load(library)?), reason.into())?;
     urma.devices()?;
     Ok(urma)
 }
@@ -134,12 +135,5 @@ fn soft_provider(_config: &soft_urma::Config) -> Result<Arc<dyn Provider>> {
     Err(Error::new(
         Status::ENODEV,
         "this build has no software provider",
-    ))
-}
-
-fn hw_provider(_library: Option<&Path>) -> Result<Arc<dyn Provider>> {
-    Err(Error::new(
-        Status::ENODEV,
-        "this build has no hardware provider",
     ))
 }
