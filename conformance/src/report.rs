@@ -1,0 +1,190 @@
+//! What a run found.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use crate::{Case, Tier};
+
+/// How a case ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The provider did what the case expects.
+    Passed,
+    /// It did not, in this way.
+    Failed(String),
+    /// The device reports this capability missing.
+    Skipped(String),
+    /// It failed, as a [`Deviation`](crate::Deviation) with this reason says it does.
+    Deviated(String),
+    /// It passed, although a [`Deviation`](crate::Deviation) with this reason says it fails.
+    NoLongerDeviates(String),
+}
+
+impl Outcome {
+    /// Whether this fails the run. A deviation that is no longer true does.
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Failed(_) | Self::NoLongerDeviates(_))
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Passed => f.write_str("ok"),
+            Self::Failed(how) => write!(f, "FAILED: {how}"),
+            Self::Skipped(what) => write!(f, "skipped: the device lacks {what}"),
+            Self::Deviated(reason) => write!(f, "known deviation: {reason}"),
+            Self::NoLongerDeviates(reason) => {
+                write!(f, "FAILED: passes now, so remove its deviation ({reason})")
+            }
+        }
+    }
+}
+
+/// One case of a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CaseResult {
+    /// The case.
+    pub case: &'static Case,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// How long it took.
+    pub time: Duration,
+}
+
+impl fmt::Display for CaseResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mark = if self.case.tier() == Tier::Pick {
+            "pick: "
+        } else {
+            ""
+        };
+        let rules = self.case.rules().collect::<Vec<_>>().join(" ");
+        write!(f, "{} ({mark}{rules}) {}", self.case.name(), self.outcome)
+    }
+}
+
+/// The results of a run. It displays as a summary by area, then the skips and the failures.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The provider's name.
+    pub provider: String,
+    /// The device's name.
+    pub device: String,
+    /// The cases that were selected, by name.
+    pub results: Vec<CaseResult>,
+    /// How long the run took.
+    pub time: Duration,
+}
+
+impl Report {
+    /// Whether no case [failed](Outcome::is_failure).
+    pub fn passed(&self) -> bool {
+        !self
+            .results
+            .iter()
+            .any(|result| result.outcome.is_failure())
+    }
+
+    /// The results as JUnit XML, with one test suite per area.
+    pub fn junit(&self) -> String {
+        crate::junit::Junit(self).to_string()
+    }
+
+    pub(crate) fn by_area(&self) -> BTreeMap<&str, Vec<&CaseResult>> {
+        let mut areas = BTreeMap::<_, Vec<_>>::new();
+        for result in &self.results {
+            areas.entry(result.case.area()).or_default().push(result);
+        }
+        areas
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    pub(crate) passed: usize,
+    pub(crate) failed: usize,
+    pub(crate) skipped: usize,
+    pub(crate) deviated: usize,
+}
+
+impl Tally {
+    pub(crate) fn of<'a>(results: impl IntoIterator<Item = &'a CaseResult>) -> Self {
+        let mut tally = Self::default();
+        for result in results {
+            match result.outcome {
+                Outcome::Passed => tally.passed += 1,
+                Outcome::Failed(_) | Outcome::NoLongerDeviates(_) => tally.failed += 1,
+                Outcome::Skipped(_) => tally.skipped += 1,
+                Outcome::Deviated(_) => tally.deviated += 1,
+            }
+        }
+        tally
+    }
+
+    fn row(&self, f: &mut fmt::Formatter<'_>, label: &str) -> fmt::Result {
+        let Self {
+            passed,
+            failed,
+            skipped,
+            deviated,
+        } = self;
+        writeln!(
+            f,
+            "{label:<16}{passed:>8}{failed:>8}{skipped:>9}{deviated:>12}"
+        )
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "area              passed  failed  skipped  deviations")?;
+        for (area, results) in self.by_area() {
+            Tally::of(results).row(f, area)?;
+        }
+        for (tier, label) in [(Tier::Portable, "all portable"), (Tier::Pick, "all picks")] {
+            Tally::of(
+                self.results
+                    .iter()
+                    .filter(|result| result.case.tier() == tier),
+            )
+            .row(f, label)?;
+        }
+        writeln!(f)?;
+
+        let mut excuses = BTreeMap::<String, usize>::new();
+        for result in &self.results {
+            if matches!(result.outcome, Outcome::Skipped(_) | Outcome::Deviated(_)) {
+                *excuses.entry(result.outcome.to_string()).or_default() += 1;
+            }
+        }
+        for (excuse, count) in excuses {
+            writeln!(f, "{count:>4} x {excuse}")?;
+        }
+        for result in self
+            .results
+            .iter()
+            .filter(|result| result.outcome.is_failure())
+        {
+            writeln!(f, "{result}")?;
+        }
+        let Tally {
+            passed,
+            failed,
+            skipped,
+            deviated,
+        } = Tally::of(&self.results);
+        write!(
+            f,
+            "{} of provider {}: {passed} passed, {failed} failed, {skipped} skipped, \
+             {deviated} known deviations, in {:.1} s",
+            self.device,
+            self.provider,
+            self.time.as_secs_f64()
+        )
+    }
+}
