@@ -11,7 +11,11 @@
 mod output;
 
 mod devices;
+mod perf;
+mod ping;
+mod session;
 mod settings;
+mod size;
 mod sys;
 
 use std::io::{self, Write};
@@ -34,6 +38,10 @@ struct Cli {
 enum Command {
     /// List the devices, with their EIDs and limits
     Devices(devices::Args),
+    /// Run each kind of operation between two processes, and check every byte
+    Ping(ping::Args),
+    /// Measure the latency or bandwidth of one kind of operation
+    Perf(perf::Args),
 }
 
 fn main() -> ExitCode {
@@ -47,5 +55,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
     cli.settings.export()?;
     match cli.command {
         Command::Devices(args) => devices::run(&args),
+        Command::Ping(args) => ping::run(&args),
+        Command::Perf(args) => perf::run(&args),
     }
 }
