@@ -1,16 +1,48 @@
-//! A software URMA provider over UDP.
+//! A software URMA provider over UDP, in pure Rust: no NIC, root, kernel module or daemon.
+//!
+//! [`SoftProvider`] implements the traits of `urma-provider-api`. [`Config`] has its settings,
+//! [`Faults`] makes things go wrong on purpose, and [`sim`] runs it on a simulated network.
+//! Applications usually reach it through the safe API of the `urma` crate.
 //!
 //! ```
-//! let mut config = soft_urma::Config::default();
-//! config.set("SOFT_URMA_FAULTS", "loss=5%")?;
-//! assert_eq!(config.faults.loss, 5.0);
+//! use soft_urma::{Config, SoftProvider};
+//! use urma_provider_api::prelude::*;
+//!
+//! let mut config = Config::default();
+//! config.set("SOFT_URMA_FAULTS", "loss=5%,seed=7")?;
+//! let provider = SoftProvider::new(config);
+//! provider.init(&Default::default())?;
+//! let context = provider.create_context(&provider.devices()?[0], 0)?;
+//! assert_eq!(context.info().eid.to_string(), "127.0.0.1");
+//! provider.delete_context(&*context)?;
 //! # Ok::<(), urma_provider_api::Error>(())
 //! ```
-#![allow(dead_code, unused_imports)]
+
+// Each group depends only on those below it. `docs/architecture.md` has the picture.
+mod context;
+mod provider;
+
+pub mod sim;
+mod udp;
+
+mod driver;
+
+mod engine;
+
+mod channel;
+mod wire;
 
 mod config;
+mod counters;
 mod faults;
+mod limits;
+mod link;
+mod memory;
 mod observe;
+mod pool;
+mod sys;
+mod time;
 
 pub use config::{Config, Profile};
 pub use faults::{FailedOp, Faults, OpKind, Partition, Period};
+pub use provider::SoftProvider;

@@ -131,9 +131,6 @@ fn with_an_eid(urma: Urma) -> Result<Urma> {
     }
 }
 
-fn soft_provider(_config: &soft_urma::Config) -> Result<Arc<dyn Provider>> {
-    Err(Error::new(
-        Status::ENODEV,
-        "this build has no software provider",
-    ))
+fn soft_provider(config: &soft_urma::Config) -> Result<Arc<dyn Provider>> {
+    Ok(Arc::new(soft_urma::SoftProvider::new(config.clone())))
 }

@@ -21,8 +21,8 @@ pub(super) fn parse_list(text: &str) -> Result<Vec<IpAddr>> {
     Ok(addrs)
 }
 
-/// Checks that each address can be an EID, and is this host's.
-pub(super) fn check_list(addrs: &[IpAddr]) -> Result<()> {
+/// Checks that each address can be an EID, and perhaps that it is this host's.
+pub(super) fn check_list(addrs: &[IpAddr], on_this_host: bool) -> Result<()> {
     if addrs.is_empty() {
         return Err(refusal("there is no address"));
     }
@@ -33,7 +33,9 @@ pub(super) fn check_list(addrs: &[IpAddr]) -> Result<()> {
         if addrs[..index].contains(&addr) {
             return Err(refusal(&format!("{addr} is listed twice")));
         }
-        probe(addr).map_err(|error| refusal(&explain(addr, &error)))?;
+        if on_this_host {
+            probe(addr).map_err(|error| refusal(&explain(addr, &error)))?;
+        }
     }
     Ok(())
 }

@@ -181,9 +181,9 @@ impl Config {
         Ok(())
     }
 
-    /// Checks the settings, however they were made, and that this host has the addresses.
-    pub(crate) fn validate(&self) -> Result<()> {
-        address::check_list(&self.addrs).map_err(|error| blame(ADDR, &error))?;
+    /// Checks the settings, however they were made, and perhaps that this host has the addresses.
+    pub(crate) fn validate(&self, on_this_host: bool) -> Result<()> {
+        address::check_list(&self.addrs, on_this_host).map_err(|error| blame(ADDR, &error))?;
         if !PORT_BASES.contains(&self.port_base) {
             return Err(blame(PORT_BASE, &wrong_port_base(self.port_base)));
         }

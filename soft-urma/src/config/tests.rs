@@ -29,12 +29,12 @@ fn unset_and_empty_variables_give_the_defaults() {
         Ok(Config::default())
     );
     assert_eq!(from(&[(ADDR, ", ,"), (FAULTS, ",")]), Ok(Config::default()));
-    assert_eq!(Config::default().validate(), Ok(()));
+    assert_eq!(Config::default().validate(true), Ok(()));
 }
 
 #[test]
 fn the_examples_in_messages_are_right_values() {
-    assert_eq!(from(&VARIABLES).unwrap().validate(), Ok(()));
+    assert_eq!(from(&VARIABLES).unwrap().validate(true), Ok(()));
 }
 
 #[test]
@@ -121,9 +121,9 @@ fn addresses_that_cannot_be_eids_are_refused() {
         ("127.0.0.1,::ffff:127.0.0.1", "listed twice"),
         ("203.0.113.77", "lacks the address 203.0.113.77"),
     ] {
-        assert_refused(from(&[(ADDR, addrs)]).unwrap().validate(), &[ADDR, why]);
+        assert_refused(from(&[(ADDR, addrs)]).unwrap().validate(true), &[ADDR, why]);
     }
-    assert_eq!(from(&[(ADDR, "127.9.8.7")]).unwrap().validate(), Ok(()));
+    assert_eq!(from(&[(ADDR, "127.9.8.7")]).unwrap().validate(true), Ok(()));
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn fields_set_from_rust_are_checked_too() {
     let changed = |change: fn(&mut Config)| {
         let mut config = Config::default();
         change(&mut config);
-        config.validate()
+        config.validate(true)
     };
     assert_refused(changed(|config| config.addrs.clear()), &[ADDR]);
     assert_refused(changed(|config| config.port_base = 63505), &[PORT_BASE]);

@@ -13,7 +13,7 @@ use std::time::Duration;
 use urma_provider_api::{CrStatus, Error, Result};
 
 pub(crate) use api::{ApiFaults, DeviceChange};
-pub(crate) use link::{Injector, Verdict};
+pub(crate) use link::Injector;
 
 /// Delayed datagrams are held in memory.
 const MAX_DELAY: Duration = Duration::from_secs(60);

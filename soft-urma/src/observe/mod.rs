@@ -7,3 +7,11 @@ mod stats;
 pub(crate) use capture::Capture;
 pub(crate) use log::{check_log_filter, install_logger};
 pub(crate) use stats::{append_stats, check_stats_path};
+
+/// Tells the user something, whatever is being logged. Unlike `eprintln!`, it cannot panic.
+pub(crate) fn say(line: std::fmt::Arguments<'_>) {
+    _ = std::io::Write::write_all(
+        &mut std::io::stderr(),
+        format!("soft-urma: {line}\n").as_bytes(),
+    );
+}

@@ -1,0 +1,59 @@
+//! What a context counts. The names are public: they are the keys of `SOFT_URMA_STATS`.
+
+use urma_provider_api::Counters;
+
+macro_rules! counters {
+    ($($name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub(crate) struct Tally {
+            $(pub(crate) $name: u64,)*
+        }
+
+        impl Tally {
+            pub(crate) fn plus(self, other: Self) -> Self {
+                Self { $($name: self.$name + other.$name,)* }
+            }
+
+            pub(crate) fn minus(self, other: Self) -> Self {
+                Self { $($name: self.$name.saturating_sub(other.$name),)* }
+            }
+
+            pub(crate) fn named(self) -> Counters {
+                [$((stringify!($name), self.$name),)*].into_iter().collect()
+            }
+        }
+    };
+}
+
+counters! {
+    contexts_opened,
+    requests_completed,
+    requests_failed,
+    receives_completed,
+    receives_failed,
+    request_bytes,
+    accesses_refused,
+    calls_refused,
+    rnr_retries,
+    um_dropped,
+    records_lost,
+    datagrams_sent,
+    datagrams_received,
+    bytes_sent,
+    bytes_received,
+    retransmissions,
+    probes,
+    duplicate_datagrams,
+    stray_datagrams,
+    corrupt_datagrams,
+    datagrams_over_limit,
+    datagrams_dropped_by_faults,
+    channels_opened,
+    channels_closed,
+    mistake_unsignalled_queue_full,
+    mistake_jfc_too_small,
+    mistake_unregistered_in_use,
+    mistake_unacknowledged_events,
+    mistake_alive_at_uninit,
+    mistake_foreign_abi,
+}

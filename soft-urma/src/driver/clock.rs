@@ -1,0 +1,58 @@
+//! The time of a context: the machine's, or a simulation's.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{self, Duration, SystemTime};
+
+use crate::time::Instant;
+
+#[derive(Clone)]
+pub(crate) struct Clock {
+    start: time::Instant,
+    /// Its start, as the time since 1970.
+    start_date: Duration,
+    /// Nanoseconds of virtual time.
+    simulated: Option<Arc<AtomicU64>>,
+}
+
+impl Clock {
+    pub(crate) fn real() -> Self {
+        let start_date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self {
+            start: time::Instant::now(),
+            start_date,
+            simulated: None,
+        }
+    }
+
+    pub(crate) fn simulated() -> Self {
+        Self {
+            start: time::Instant::now(),
+            start_date: Duration::ZERO,
+            simulated: Some(Arc::default()),
+        }
+    }
+
+    pub(crate) fn now(&self) -> Instant {
+        match &self.simulated {
+            Some(nanos) => Instant::from_nanos(nanos.load(Ordering::Relaxed)),
+            None => Instant::START + self.start.elapsed(),
+        }
+    }
+
+    /// Moves a simulated clock forward.
+    pub(crate) fn advance_to(&self, time: Instant) {
+        if let Some(nanos) = &self.simulated {
+            nanos.fetch_max(time.nanos(), Ordering::Relaxed);
+        }
+    }
+
+    pub(crate) fn now_as_std(&self) -> time::Instant {
+        self.start + self.now().since(Instant::START)
+    }
+
+    /// The time since 1970.
+    pub(crate) fn date(&self) -> Duration {
+        self.start_date + self.now().since(Instant::START)
+    }
+}

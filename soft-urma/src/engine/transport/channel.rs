@@ -1,0 +1,329 @@
+//! All that a context keeps about one peer, and the decision of when to send to it.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::StreamKey;
+use crate::channel::{MAX_WINDOW, Packet, Receiver, Sender};
+use crate::engine::segments::{Piece, Segments};
+use crate::time::Instant;
+use crate::wire::Refusal;
+use crate::wire::datagram::Greeting;
+use crate::wire::frame::{Answer, Frame};
+
+/// New requests go only to a channel that has been heard from this recently.
+const FRESH: Duration = Duration::from_secs(15);
+/// After this much silence a channel may be forgotten, since its peer no longer counts on it.
+pub(super) const FORGOTTEN: Duration = Duration::from_secs(60);
+/// How long small frames wait for company.
+const HOLD: Duration = Duration::from_micros(50);
+/// Small requests gather once this many packets of them are in flight.
+const EAGER_PACKETS: usize = 2;
+/// Gathering ends at about this many bytes.
+const GATHER_BYTES: usize = 32 << 10;
+
+/// Most operations that we leave unanswered on a channel, and most bytes that we leave unfetched.
+const MAX_UNANSWERED: u32 = 4096;
+const MAX_UNFETCHED: u64 = 4 << 20;
+/// Most answers or notices that a peer may leave queued. Well above what one that behaves can.
+const MAX_QUEUED: usize = 4 * MAX_UNANSWERED as usize;
+
+/// A context somewhere: its first port, and which of that port's owners it is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Peer {
+    pub(super) address: SocketAddr,
+    pub(super) identity: u64,
+}
+
+/// An answer that waits for a packet.
+#[derive(Clone, Copy)]
+pub(super) struct Reply {
+    pub(super) stream: u64,
+    pub(super) op: u32,
+    pub(super) content: ReplyContent,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum ReplyContent {
+    Answer(Answer),
+    /// An atomic's old value and width. It is kept by value, so the atomic runs once.
+    OldValue([u8; 16], u8),
+    /// A READ's data, which is fetched as it is sent.
+    Data(Piece),
+}
+
+impl From<Refusal> for ReplyContent {
+    fn from(refusal: Refusal) -> Self {
+        Self::Answer(Answer::Refused(refusal))
+    }
+}
+
+pub(super) struct Channel {
+    /// Names this end. The other end's differs in the lowest bit.
+    pub(super) incarnation: u64,
+    pub(super) peer: Peer,
+    pub(super) peer_uasid: u32,
+    /// Both ends are loopback addresses, so packets need no checksum.
+    pub(super) is_loopback: bool,
+    /// Our OPEN, until the peer shows that it came. No packet leaves before that.
+    pub(super) opening: Option<Greeting>,
+    pub(super) sender: Sender<Piece>,
+    pub(super) receiver: Receiver,
+    pub(super) heard_at: Instant,
+    /// When a new packet was last delivered, either way. `err_timeout` runs from here.
+    pub(super) progress_at: Instant,
+    /// Since when probes have gone unanswered, and when the next is due.
+    pub(super) waiting_since: Instant,
+    pub(super) probe_at: Instant,
+    /// The `SocketShare` period in which it last brought a packet.
+    pub(super) active_period: u64,
+    pub(super) dirty: bool,
+
+    /// How many of our streams use it, and how many of the peer's have state.
+    pub(super) streams: u32,
+    pub(super) inbound: u32,
+    /// Streams with frames to send, which take turns, and streams that wait for the caps.
+    pub(super) ready: VecDeque<StreamKey>,
+    pub(super) throttled: Vec<StreamKey>,
+    pub(super) unanswered: u32,
+    pub(super) unfetched: u64,
+    /// CANCEL and RESUME frames, which go before all others.
+    pub(super) notices: VecDeque<Frame>,
+    pub(super) replies: VecDeque<Reply>,
+    /// Replies and requests take turns at going first in a packet.
+    pub(super) requests_first: bool,
+
+    /// When what is gathered must leave.
+    pub(super) send_at: Instant,
+    gathered_bytes: usize,
+    /// When the peer's last operation arrived, while we had none under way.
+    asked_at: Option<Instant>,
+    /// The application has been replying at once, so answers wait to ride on its replies.
+    expects_reply: bool,
+    holds_for_reply: bool,
+}
+
+impl Channel {
+    pub(super) fn new(
+        incarnation: u64,
+        peer: Peer,
+        peer_uasid: u32,
+        max_datagram: usize,
+        is_loopback: bool,
+        now: Instant,
+    ) -> Self {
+        Self {
+            incarnation,
+            peer,
+            peer_uasid,
+            is_loopback,
+            opening: None,
+            sender: Sender::new(max_datagram),
+            receiver: Receiver::new(),
+            heard_at: now,
+            progress_at: Instant::START,
+            waiting_since: now,
+            probe_at: Instant::NEVER,
+            active_period: 0,
+            dirty: false,
+            streams: 0,
+            inbound: 0,
+            ready: VecDeque::new(),
+            throttled: Vec::new(),
+            unanswered: 0,
+            unfetched: 0,
+            notices: VecDeque::new(),
+            replies: VecDeque::new(),
+            requests_first: false,
+            send_at: Instant::NEVER,
+            gathered_bytes: 0,
+            asked_at: None,
+            expects_reply: false,
+            holds_for_reply: false,
+        }
+    }
+
+    pub(super) fn is_fresh(&self, now: Instant) -> bool {
+        now.since(self.heard_at) < FRESH
+    }
+
+    pub(super) fn is_forgotten(&self, now: Instant) -> bool {
+        self.streams == 0 && now.since(self.heard_at) >= FORGOTTEN
+    }
+
+    pub(super) fn is_overrun(&self) -> bool {
+        self.replies.len() > MAX_QUEUED || self.notices.len() > MAX_QUEUED
+    }
+
+    pub(super) fn takes_operation(&self) -> bool {
+        self.unanswered < MAX_UNANSWERED
+    }
+
+    pub(super) fn takes_read(&self) -> bool {
+        self.unfetched < MAX_UNFETCHED
+    }
+
+    pub(super) fn has_frames(&self) -> bool {
+        !(self.ready.is_empty() && self.replies.is_empty() && self.notices.is_empty())
+    }
+
+    pub(super) fn send_now(&mut self) {
+        self.send_at = Instant::START;
+    }
+
+    pub(super) fn note_progress(&mut self, now: Instant) {
+        self.progress_at = now;
+    }
+
+    /// Probes start at the round-trip time, and slow to an eighth of the silence so far. That keeps
+    /// them well within any `err_timeout`, the peer's too, without knowing it.
+    pub(super) fn schedule_probe(&mut self, now: Instant) {
+        self.probe_at = now + backoff(self.sender.probe_delay(), now.since(self.waiting_since));
+    }
+
+    /// Notes a new request of `len` bytes. Returns whether it starts a gathering.
+    pub(super) fn note_request(&mut self, len: u32, now: Instant) -> bool {
+        if let Some(asked_at) = self.asked_at.take() {
+            self.expects_reply = now.since(asked_at) < HOLD;
+        }
+        self.holds_for_reply = false;
+        let starts = self.gathered_bytes == 0;
+        self.gathered_bytes += len as usize + 64;
+        if self.sender.request_packets() < EAGER_PACKETS || self.gathered_bytes >= GATHER_BYTES {
+            self.send_now();
+            return false;
+        }
+        self.send_at.advance_to(now + HOLD);
+        starts
+    }
+
+    /// Called after a packet from the peer, which said whether `more` follow it.
+    pub(super) fn schedule_after_packet(&mut self, had_requests: bool, more: bool, now: Instant) {
+        // While we wait for an answer ourselves, the peer may be holding it for ours.
+        if had_requests {
+            self.asked_at = (self.unanswered == 0).then_some(now);
+        }
+        let Some(reply) = self.replies.back() else {
+            return;
+        };
+        let may_wait = matches!(reply.content, ReplyContent::Answer(Answer::Done));
+        self.holds_for_reply = may_wait
+            && !more
+            && self.expects_reply
+            && self.unanswered == 0
+            && self.send_at == Instant::NEVER;
+        match self.holds_for_reply || (may_wait && more) {
+            true => self.send_at.advance_to(now + HOLD),
+            false => self.send_now(),
+        }
+    }
+
+    /// Whether frames should leave now, if the window lets them.
+    pub(super) fn is_due(&mut self, now: Instant) -> bool {
+        if self.holds_for_reply && self.send_at <= now {
+            (self.expects_reply, self.holds_for_reply) = (false, false);
+        }
+        let idle_line = !self.ready.is_empty() && self.sender.request_packets() < EAGER_PACKETS;
+        idle_line
+            || self.send_at <= now
+            || self.receiver.ack_at() <= now
+            || !self.notices.is_empty()
+    }
+
+    /// Called after sending all that the window let go.
+    pub(super) fn note_sent(&mut self) {
+        self.send_at = if self.has_frames() {
+            Instant::START
+        } else {
+            Instant::NEVER
+        };
+        (self.gathered_bytes, self.holds_for_reply) = (0, false);
+    }
+
+    pub(super) fn next_timer(&self, now: Instant) -> Instant {
+        // What is overdue waits for the window, and so for an acknowledgement or a probe.
+        let send_at = if self.send_at > now {
+            self.send_at
+        } else {
+            Instant::NEVER
+        };
+        let holds_state = self.inbound > 0 && self.streams == 0;
+        let forget_at = if holds_state {
+            self.heard_at + FORGOTTEN
+        } else {
+            Instant::NEVER
+        };
+        send_at
+            .min(forget_at)
+            .min(self.probe_at)
+            .min(self.receiver.ack_at())
+    }
+
+    /// Copies in the bytes that packets borrow from segments, where `wanted` says so. A numbered
+    /// packet is never withdrawn, so this is how its memory is given back.
+    pub(super) fn end_loans(&mut self, segments: &Segments, wanted: impl Fn(u64, &Piece) -> bool) {
+        for (number, packet) in (self.sender.base()..).zip(self.sender.packets()) {
+            if packet
+                .tail
+                .as_ref()
+                .is_some_and(|tail| wanted(number, tail))
+            {
+                end_loan(packet, segments);
+            }
+        }
+    }
+}
+
+pub(super) fn end_loan(packet: &mut Packet<Piece>, segments: &Segments) {
+    if let Some(slice) = packet.tail.take().and_then(|tail| segments.slice(tail)) {
+        slice.append_to(&mut packet.bytes);
+    }
+}
+
+/// The time to the next attempt, after `silence` without an answer.
+pub(super) fn backoff(least: Duration, silence: Duration) -> Duration {
+    (silence / 8).clamp(least, Duration::from_secs(1))
+}
+
+/// Divides the socket's buffer among the peers that are sending to it.
+pub(super) struct SocketShare {
+    buffer: usize,
+    period: u64,
+    period_ends: Instant,
+    /// How many channels were active in this period, and in the last.
+    active: [usize; 2],
+}
+
+impl SocketShare {
+    const PERIOD: Duration = Duration::from_millis(20);
+
+    pub(super) fn new(socket_buffer: usize) -> Self {
+        // The kernel gives space back lazily, and acknowledgements need some too.
+        Self {
+            buffer: socket_buffer / 3 * 2,
+            period: 1,
+            period_ends: Instant::START,
+            active: [0; 2],
+        }
+    }
+
+    pub(super) fn note_packet(&mut self, channel: &mut Channel, now: Instant) {
+        if now >= self.period_ends {
+            (self.period, self.period_ends, self.active) =
+                (self.period + 1, now + Self::PERIOD, [0, self.active[0]]);
+        }
+        if std::mem::replace(&mut channel.active_period, self.period) != self.period {
+            self.active[0] += 1;
+        }
+    }
+
+    /// The window to offer each peer.
+    pub(super) fn window(&self) -> u32 {
+        let window = match self.active[0].max(self.active[1]) {
+            0 | 1 => self.buffer,
+            peers => self.buffer / peers,
+        };
+        window.min(MAX_WINDOW) as u32
+    }
+}

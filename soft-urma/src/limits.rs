@@ -1,0 +1,256 @@
+//! The one table of what each profile allows. The device reports it and the engine enforces it.
+
+use urma_provider_api::{
+    AtomicFeatures, CrStatus, DeviceAttr, DeviceFeatures, Error, Mtu, OrderTypes, PortAttr,
+    PortState, PriorityInfo, Result, Status, TpTypes, TransModes,
+};
+
+use crate::config::Profile;
+
+/// The most of each kind of queue that a context holds.
+pub(crate) const MAX_QUEUES: Limit = Limit::new(16_384, "NEW-2");
+pub(crate) const MAX_GROUPS: Limit = Limit::new(1024, "GRP-2");
+pub(crate) const MAX_GROUP_MEMBERS: Limit = Limit::new(32, "GRP-2");
+pub(crate) const MAX_SEGMENTS: Limit = Limit::new(1 << 20, "SEG-1");
+pub(crate) const MAX_IMPORTS: Limit = Limit::new(1 << 22, "IMP-7");
+pub(crate) const MAX_JFC_DEPTH: Limit = Limit::new(65_536, "JFC-1");
+pub(crate) const MAX_JFR_DEPTH: Limit = Limit::new(32_768, "NEW-2");
+pub(crate) const MAX_JFR_SGE: Limit = Limit::new(32, "NEW-2");
+pub(crate) const MAX_TRANSFER: Limit = Limit::new(1 << 31, "CAP-2");
+pub(crate) const MTU: Mtu = Mtu::Mtu4096;
+pub(crate) const MAX_UM_MESSAGE: Limit = Limit::new(MTU.bytes(), "OP-22");
+pub(crate) const LAST_WELL_KNOWN_ID: u32 = 1023;
+
+/// A maximum, and the rule that sets it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Limit {
+    pub(crate) max: u32,
+    pub(crate) rule: &'static str,
+}
+
+impl Limit {
+    pub(crate) const fn new(max: u32, rule: &'static str) -> Self {
+        Self { max, rule }
+    }
+
+    pub(crate) fn check(self, field: &str, asked: impl Into<u64>) -> Result<()> {
+        let (asked, Self { max, rule }) = (asked.into(), self);
+        match asked <= max.into() {
+            true => Ok(()),
+            false => Err(Error::invalid(format!(
+                "{field} is {asked}, above the maximum of {max} [{rule}]"
+            ))),
+        }
+    }
+
+    pub(crate) fn check_depth(self, field: &str, depth: u32) -> Result<()> {
+        match depth {
+            0 => Err(Error::invalid(format!(
+                "depth is 0; it must be from 1 to {field} [{}]",
+                self.rule
+            ))),
+            _ => self.check(&format!("depth (limited by {field})"), depth),
+        }
+    }
+
+    /// Refuses one more object when `count` exist.
+    pub(crate) fn check_room(self, field: &str, count: usize) -> Result<()> {
+        match count < self.max as usize {
+            true => Ok(()),
+            false => Err(Error::new(
+                Status::ENOMEM,
+                format!("{field} is {}, and all are in use", self.max),
+            )),
+        }
+    }
+}
+
+/// Something that only some profiles have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Feature {
+    /// SWAP, FSUB, FAND, FOR and FXOR.
+    OtherAtomics,
+    Notifiers,
+    DeleteJfcBatch,
+    RoundRobinGroups,
+    SharedTp,
+    ResumeSuspended,
+    UserIova,
+    DefaultJfrSge,
+}
+
+pub(crate) struct Limits {
+    pub(crate) jfs_depth: Limit,
+    pub(crate) sge: Limit,
+    pub(crate) read_sge: Limit,
+    pub(crate) write_imm_sge: Limit,
+    pub(crate) write_notify_sge: Limit,
+    pub(crate) rsge: Limit,
+    pub(crate) inline: Limit,
+    pub(crate) write_imm_inline: Limit,
+    pub(crate) write_notify_inline: Limit,
+    pub(crate) message: Limit,
+    /// What a send queue's `max_sge` and `max_inline_data` of 0 are granted (NEW-5).
+    pub(crate) default_sge: u8,
+    pub(crate) default_inline: u32,
+    /// The marker of a SUSPENDED queue (ST-14).
+    pub(crate) suspend_marker: CrStatus,
+    /// The values that `rx_threshold` is rounded down to; empty for any (EVT-5).
+    pub(crate) rx_thresholds: &'static [u32],
+    /// The bits of a uasid that can be set (INIT-5).
+    pub(crate) uasid_mask: u32,
+    missing: &'static [(Feature, Status, &'static str)],
+}
+
+const FULL: Limits = Limits {
+    jfs_depth: Limit::new(32_768, "NEW-2"),
+    sge: Limit::new(32, "NEW-2"),
+    read_sge: Limit::new(32, "OP-17"),
+    write_imm_sge: Limit::new(32, "OP-17"),
+    write_notify_sge: Limit::new(32, "OP-17"),
+    rsge: Limit::new(32, "NEW-2"),
+    inline: Limit::new(1024, "NEW-2"),
+    write_imm_inline: Limit::new(1024, "OP-19"),
+    write_notify_inline: Limit::new(1024, "OP-19"),
+    message: Limit::new(1 << 31, "OP-22"),
+    default_sge: 32,
+    default_inline: 1024,
+    suspend_marker: CrStatus::WR_SUSPEND_DONE,
+    rx_thresholds: &[],
+    uasid_mask: 0x00ff_ffff,
+    missing: &[],
+};
+
+const UDMA: Limits = Limits {
+    jfs_depth: Limit::new(8192, "udma: CAP-3"),
+    sge: Limit::new(13, "udma: CAP-4"),
+    read_sge: Limit::new(6, "udma: OP-17"),
+    write_imm_sge: Limit::new(12, "udma: OP-17"),
+    write_notify_sge: Limit::new(11, "udma: OP-17"),
+    rsge: Limit::new(1, "udma: CAP-3"),
+    inline: Limit::new(208, "udma: CAP-4"),
+    write_imm_inline: Limit::new(192, "udma: OP-19"),
+    write_notify_inline: Limit::new(176, "udma: OP-19"),
+    message: Limit::new(65_536, "udma: CAP-1"),
+    default_sge: 0,
+    default_inline: 0,
+    suspend_marker: CrStatus::WR_FLUSH_ERR_DONE,
+    rx_thresholds: &[0, 64, 512, 4096],
+    uasid_mask: 0,
+    missing: &[
+        (
+            Feature::OtherAtomics,
+            Status::EINVAL,
+            "CAS and FADD are the only atomics [udma: OP-11]",
+        ),
+        (
+            Feature::Notifiers,
+            Status::EINVAL,
+            "there are no notifiers or asynchronous imports and binds [udma: INIT-6]",
+        ),
+        (
+            Feature::DeleteJfcBatch,
+            Status::EINVAL,
+            "there is no delete_jfc_batch [udma: INIT-6]",
+        ),
+        (
+            Feature::RoundRobinGroups,
+            Status::EINVAL,
+            "a group's policy must be HASH_HINT [udma: GRP-3]",
+        ),
+        (
+            Feature::SharedTp,
+            Status::EINVAL,
+            "a plain import cannot set share_tp [udma: IMP-11]",
+        ),
+        (
+            Feature::ResumeSuspended,
+            Status::FAIL,
+            "SUSPENDED cannot go to READY; go through ERROR and RESET [udma: ST-3]",
+        ),
+        (
+            Feature::UserIova,
+            Status::EINVAL,
+            "a segment cannot have a user_iova [udma: SEG-9]",
+        ),
+        (
+            Feature::DefaultJfrSge,
+            Status::EINVAL,
+            "a JFR's max_sge cannot be 0 [udma: NEW-4]",
+        ),
+    ],
+};
+
+impl Limits {
+    pub(crate) fn of(profile: Profile) -> &'static Self {
+        match profile {
+            Profile::Full => &FULL,
+            Profile::Udma => &UDMA,
+        }
+    }
+
+    pub(crate) fn require(&self, feature: Feature) -> Result<()> {
+        match self
+            .missing
+            .iter()
+            .find(|(missing, ..)| *missing == feature)
+        {
+            Some(&(_, status, reason)) => Err(Error::new(status, reason)),
+            None => Ok(()),
+        }
+    }
+
+    /// What a device with these limits reports.
+    pub(crate) fn device_attr(&self, eid_count: usize, port_state: PortState) -> DeviceAttr {
+        const LANES: u32 = 4;
+        const SPEED_100G: u32 = 10;
+        let mut attr = DeviceAttr::default();
+        attr.guid = *b"soft-urma soft0\0";
+        attr.ports = vec![PortAttr::new(port_state, MTU, MTU, LANES, SPEED_100G)];
+        (attr.reserved_jetty_id_min, attr.reserved_jetty_id_max) = (0, LAST_WELL_KNOWN_ID);
+
+        let cap = &mut attr.cap;
+        cap.features = DeviceFeatures::NON_PIN
+            | DeviceFeatures::SELECTIVE_RETRANS
+            | DeviceFeatures::JETTY_GRP
+            | DeviceFeatures::ERROR_SUSPEND
+            | DeviceFeatures::OUTORDER_COMP
+            | DeviceFeatures::MULTI_SEG_PER_TOKEN_ID
+            | DeviceFeatures::CTP;
+        [cap.max_jfc, cap.max_jfs, cap.max_jfr, cap.max_jetty] = [MAX_QUEUES.max; 4];
+        (cap.max_jetty_grp, cap.max_jetty_in_jetty_grp) = (MAX_GROUPS.max, MAX_GROUP_MEMBERS.max);
+        (cap.max_jfc_depth, cap.max_jfs_depth, cap.max_jfr_depth) =
+            (MAX_JFC_DEPTH.max, self.jfs_depth.max, MAX_JFR_DEPTH.max);
+        (cap.max_jfs_sge, cap.max_jfs_rsge, cap.max_jfr_sge) =
+            (self.sge.max, self.rsge.max, MAX_JFR_SGE.max);
+        (cap.max_jfs_inline_len, cap.max_msg_size) = (self.inline.max, self.message.max.into());
+        [cap.max_read_size, cap.max_write_size] = [MAX_TRANSFER.max; 2];
+        (cap.atomics, cap.max_cas_size, cap.max_fetch_and_add_size) =
+            (AtomicFeatures::CAS | AtomicFeatures::FADD, 16, 8);
+        if self.require(Feature::OtherAtomics).is_ok() {
+            cap.atomics = AtomicFeatures::all();
+            [cap.max_swap_size, cap.max_fetch_and_sub_size] = [8; 2];
+            [
+                cap.max_fetch_and_and_size,
+                cap.max_fetch_and_or_size,
+                cap.max_fetch_and_xor_size,
+            ] = [8; 3];
+        }
+        cap.trans_modes = TransModes::all();
+        (cap.congestion_ctrl_alg, cap.ceq_cnt, cap.max_tp_in_tpg) = (1, 1, 1);
+        (cap.max_eid_cnt, cap.page_size_cap) = (eid_count as u32, 4096);
+        (cap.rm_order_cap, cap.rc_order_cap) = (OrderTypes::OI, OrderTypes::OT | OrderTypes::OL);
+        [cap.rm_tp_cap, cap.rc_tp_cap] = [TpTypes::RTP | TpTypes::CTP; 2];
+        cap.um_tp_cap = TpTypes::UTP;
+        // UMQ and URPC look for an entry with exactly the one type that they want.
+        cap.priority_info = std::array::from_fn(|priority| {
+            let tp_types = match priority {
+                0 => TpTypes::UTP,
+                1..8 => TpTypes::CTP,
+                _ => TpTypes::RTP,
+            };
+            PriorityInfo::new(priority as u32, tp_types)
+        });
+        attr
+    }
+}

@@ -1,0 +1,309 @@
+//! The only code that touches the caller's memory.
+//!
+//! The application and its peers may use a segment at the same time, so every access is atomic and
+//! no reference to plain bytes is ever made. Everything goes through a [`Region`], which checks
+//! bounds and which unregistering drops: that is why released memory is never touched.
+
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+use portable_atomic::AtomicU128;
+
+const WORD: usize = size_of::<u64>();
+
+/// Registered memory.
+#[derive(Debug)]
+pub(crate) struct Region {
+    start: usize,
+    len: usize,
+}
+
+impl Region {
+    /// `None` if the range is empty, starts at 0 or wraps.
+    ///
+    /// # Safety
+    /// The range must meet the contract of `register_seg` for as long as the region lives.
+    pub(crate) unsafe fn new(va: u64, len: u64) -> Option<Self> {
+        let (start, len) = (usize::try_from(va).ok()?, usize::try_from(len).ok()?);
+        start.checked_add(len)?;
+        (start != 0 && len != 0).then_some(Self { start, len })
+    }
+
+    pub(crate) fn start(&self) -> u64 {
+        self.start as u64
+    }
+
+    /// The `len` bytes at `addr`, if they lie inside.
+    pub(crate) fn slice(&self, addr: u64, len: usize) -> Option<Slice<'_>> {
+        let addr = usize::try_from(addr).ok()?;
+        let offset = addr.checked_sub(self.start)?;
+        let whole_words = (self.start | self.len).is_multiple_of(WORD);
+        (len <= self.len.checked_sub(offset)?).then_some(Slice {
+            addr,
+            len,
+            whole_words,
+            region: PhantomData,
+        })
+    }
+}
+
+/// Bytes inside a live [`Region`].
+#[derive(Clone, Copy)]
+pub(crate) struct Slice<'a> {
+    addr: usize,
+    len: usize,
+    /// The region is made of aligned words, as the safe API's are. Part of a word is then reached
+    /// through the word, so that racing accesses are all of one size. Otherwise the rest of the word
+    /// may not be ours, and the part goes byte by byte.
+    whole_words: bool,
+    region: PhantomData<&'a Region>,
+}
+
+impl Slice<'_> {
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// For the kernel to read from.
+    pub(crate) fn as_ptr(self) -> *const u8 {
+        std::ptr::with_exposed_provenance(self.addr)
+    }
+
+    /// How many bytes come before the first aligned word.
+    fn head_len(self) -> usize {
+        (self.addr.wrapping_neg() % WORD).min(self.len)
+    }
+
+    /// The aligned words that lie wholly inside.
+    fn words(&self) -> &[AtomicU64] {
+        let head = self.head_len();
+        match (self.len - head) / WORD {
+            0 => &[],
+            // SAFETY: the words are aligned, inside the region, and only ever accessed atomically.
+            count => unsafe { std::slice::from_raw_parts(self.as_ptr().add(head).cast(), count) },
+        }
+    }
+
+    /// The word around `offset`, and the position in it, if all of that word is in the region.
+    fn word_around(&self, offset: usize) -> Option<(&AtomicU64, usize)> {
+        let (addr, within) = (self.addr + offset, (self.addr + offset) % WORD);
+        let word = std::ptr::with_exposed_provenance_mut(addr - within);
+        // SAFETY: the byte is inside a region of whole words, so its word is too.
+        (self.whole_words && offset < self.len)
+            .then(|| (unsafe { AtomicU64::from_ptr(word) }, within))
+    }
+
+    fn bytes(&self) -> &[AtomicU8] {
+        // SAFETY: the bytes are inside the region, and only ever accessed atomically.
+        unsafe { std::slice::from_raw_parts(self.as_ptr().cast(), self.len) }
+    }
+
+    /// Appends a copy of the bytes to `out`.
+    pub(crate) fn append_to(self, out: &mut Vec<u8>) {
+        let (head, words) = (self.head_len(), self.words());
+        out.reserve(self.len);
+        self.append_part(0..head, out);
+        let spare = out.spare_capacity_mut().as_mut_ptr().cast::<u64>();
+        for (index, word) in words.iter().enumerate() {
+            // SAFETY: room for the whole slice was reserved above.
+            unsafe { spare.add(index).write_unaligned(word.load(Relaxed)) };
+        }
+        // SAFETY: the loop initialised exactly these bytes.
+        unsafe { out.set_len(out.len() + words.len() * WORD) };
+        self.append_part(head + words.len() * WORD..self.len, out);
+    }
+
+    fn append_part(self, part: std::ops::Range<usize>, out: &mut Vec<u8>) {
+        if part.is_empty() {
+            return;
+        }
+        match self.word_around(part.start) {
+            Some((word, at)) => out.extend(&word.load(Relaxed).to_ne_bytes()[at..at + part.len()]),
+            None => out.extend(self.bytes()[part].iter().map(|byte| byte.load(Relaxed))),
+        }
+    }
+
+    /// Stores `data`, which is as long as the slice. Whoever sees the last byte sees all of it.
+    pub(crate) fn store(self, data: &[u8]) {
+        assert_eq!(data.len(), self.len);
+        let (head, rest) = data.split_at(self.head_len());
+        let (chunks, tail) = rest.as_chunks::<WORD>();
+        self.store_part(0, head);
+        if let (Some((last, words)), Some(last_chunk)) = (self.words().split_last(), chunks.last())
+        {
+            for (word, chunk) in words.iter().zip(chunks) {
+                word.store(u64::from_ne_bytes(*chunk), Relaxed);
+            }
+            last.store(u64::from_ne_bytes(*last_chunk), Release);
+        }
+        self.store_part(self.len - tail.len(), tail);
+    }
+
+    fn store_part(self, offset: usize, part: &[u8]) {
+        if part.is_empty() {
+            return;
+        }
+        match self.word_around(offset) {
+            Some((word, at)) => {
+                _ = update_part(word, at, part.len(), |bytes| bytes.copy_from_slice(part))
+            }
+            None => {
+                for (byte, value) in self.bytes()[offset..].iter().zip(part) {
+                    byte.store(*value, Release);
+                }
+            }
+        }
+    }
+
+    /// Whether the slice is a word that atomics can work on.
+    pub(crate) fn is_atomic_word(self) -> bool {
+        matches!(self.len, 4 | 8 | 16) && self.addr.is_multiple_of(self.len)
+    }
+
+    /// Atomically replaces the word with `change` of it, truncated, and returns the old value.
+    pub(crate) fn fetch_update(self, change: impl Fn(u128) -> u128) -> u128 {
+        assert!(self.is_atomic_word());
+        let ptr = self.as_ptr().cast_mut();
+        match (self.len, self.word_around(0)) {
+            (4, Some((word, at))) => {
+                let read =
+                    |bytes: &[u8]| u32::from_ne_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
+                let old = update_part(word, at, 4, |bytes| {
+                    bytes.copy_from_slice(&(change(read(bytes).into()) as u32).to_ne_bytes());
+                });
+                read(&old[at..]).into()
+            }
+            (4, None) => {
+                // SAFETY: four aligned bytes inside the region.
+                let word = unsafe { AtomicU32::from_ptr(ptr.cast()) };
+                either(word.fetch_update(AcqRel, Acquire, |old| Some(change(old.into()) as u32)))
+                    .into()
+            }
+            (8, _) => {
+                let new = |old: u64| Some(change(old.into()) as u64);
+                either(self.words()[0].fetch_update(AcqRel, Acquire, new)).into()
+            }
+            _ => {
+                // SAFETY: sixteen aligned bytes inside the region.
+                let word = unsafe { AtomicU128::from_ptr(ptr.cast()) };
+                either(word.fetch_update(AcqRel, Acquire, |old| Some(change(old))))
+            }
+        }
+    }
+}
+
+/// Edits `len` bytes of a word without disturbing the rest, and returns the word's old bytes.
+fn update_part(word: &AtomicU64, at: usize, len: usize, edit: impl Fn(&mut [u8])) -> [u8; WORD] {
+    either(word.fetch_update(AcqRel, Acquire, |old| {
+        let mut bytes = old.to_ne_bytes();
+        edit(&mut bytes[at..at + len]);
+        Some(u64::from_ne_bytes(bytes))
+    }))
+    .to_ne_bytes()
+}
+
+fn either<T>(result: Result<T, T>) -> T {
+    result.unwrap_or_else(|value| value)
+}
+
+/// Permission to read inline data, which lies in no segment, during one post.
+pub(crate) struct InlineSource(());
+
+impl InlineSource {
+    /// # Safety
+    /// Every range given to `append_to` must be readable, as the contract of a post promises.
+    pub(crate) unsafe fn new() -> Self {
+        Self(())
+    }
+
+    /// Appends the bytes at `addr`. False if the range starts at 0 or wraps.
+    pub(crate) fn append_to(&self, addr: u64, len: u32, out: &mut Vec<u8>) -> bool {
+        // SAFETY: readable by the contract of `new`, and only read before this returns.
+        let region = unsafe { Region::new(addr, len.into()) };
+        region
+            .as_ref()
+            .and_then(|region| region.slice(addr, len as usize))
+            .map(|slice| slice.append_to(out))
+            .is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[repr(align(16))]
+    struct Words([AtomicU64; 8]);
+
+    impl Words {
+        fn filled(byte: u8) -> Self {
+            Self(std::array::from_fn(|_| {
+                AtomicU64::new(u64::from_ne_bytes([byte; 8]))
+            }))
+        }
+
+        fn region(&self, skip: u64) -> Region {
+            // SAFETY: each test drops its regions before its words.
+            unsafe { Region::new(self.0.as_ptr().expose_provenance() as u64 + skip, 64 - skip) }
+                .unwrap()
+        }
+
+        fn bytes(&self) -> Vec<u8> {
+            self.0
+                .iter()
+                .flat_map(|word| word.load(Relaxed).to_ne_bytes())
+                .collect()
+        }
+    }
+
+    #[test]
+    fn copies_at_every_alignment_leave_their_neighbours_alone() {
+        for (skip, offset, len) in
+            (0..2).flat_map(|s| (1..18).flat_map(move |o| (0..40).map(move |l| (s, o, l))))
+        {
+            let words = Words::filled(0xee);
+            let region = words.region(skip);
+            let slice = region
+                .slice(region.start() - skip + offset as u64, len)
+                .unwrap();
+            let data: Vec<u8> = (0..len as u8).collect();
+            slice.store(&data);
+
+            let mut expected = vec![0xee; 64];
+            expected[offset..offset + len].copy_from_slice(&data);
+            assert_eq!(words.bytes(), expected);
+            let mut read = vec![7];
+            slice.append_to(&mut read);
+            assert_eq!(read[1..], data);
+        }
+    }
+
+    #[test]
+    fn a_slice_beyond_either_end_is_refused() {
+        let words = Words::filled(0);
+        let region = words.region(0);
+        assert!(region.slice(region.start(), 64).is_some());
+        assert!(region.slice(region.start() - 1, 1).is_none());
+        assert!(region.slice(region.start() + 1, 64).is_none());
+        assert!(region.slice(u64::MAX, 2).is_none());
+    }
+
+    #[test]
+    fn an_atomic_wraps_within_its_own_width() {
+        for (skip, width) in [(0, 4), (1, 4), (0, 8), (0, 16)] {
+            let words = Words::filled(0xff);
+            let region = words.region(skip);
+            let word = region.slice(region.start() - skip + 16, width).unwrap();
+            assert_eq!(
+                word.fetch_update(|old| old.wrapping_add(1)),
+                u128::MAX >> (128 - 8 * width)
+            );
+            let mut expected = vec![0xff; 64];
+            expected[16..16 + width].fill(0);
+            assert_eq!(words.bytes(), expected);
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! A program may exit straight after its last receive. On hardware the sender would have had its
+//! answer by then, so the answers that are being held leave now.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, Once, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::Shared;
+use crate::sys;
+
+/// The exiting thread may have been interrupted while it held a lock.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+static STARTED: Mutex<Vec<Weak<Shared>>> = Mutex::new(Vec::new());
+/// The process that last started a provider.
+static OWNER: AtomicU32 = AtomicU32::new(0);
+
+pub(super) fn watch(provider: &Arc<Shared>) {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| sys::at_exit(finish));
+    OWNER.store(std::process::id(), Relaxed);
+    let mut started = STARTED.lock();
+    started.retain(|other| other.strong_count() > 0 && other.as_ptr() != Arc::as_ptr(provider));
+    started.push(Arc::downgrade(provider));
+}
+
+/// Leaves the contexts open, since later exit handlers may still use them.
+extern "C" fn finish() {
+    if OWNER.load(Relaxed) != std::process::id() {
+        return;
+    }
+    let started = STARTED
+        .try_lock_for(PATIENCE)
+        .map(|started| started.clone())
+        .unwrap_or_default();
+    for provider in started.iter().filter_map(Weak::upgrade) {
+        let Some(mut state) = provider.state.try_lock_for(PATIENCE) else {
+            continue;
+        };
+        let Ok(running) = state.running() else {
+            continue;
+        };
+        running
+            .contexts
+            .iter()
+            .for_each(|(_, driver)| driver.linger());
+        let has_line = std::mem::replace(&mut running.has_stats, true);
+        provider.write_stats(&mut state, has_line);
+    }
+}

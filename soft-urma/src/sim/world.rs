@@ -1,0 +1,213 @@
+//! Moves virtual time from one event to the next, and serves the contexts that each concerns.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::net::IpAddr;
+use std::os::fd::AsRawFd;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use super::wires::{SimLink, Wires};
+use crate::driver::{Clock, Driver, Host, Runtime, Waited};
+use crate::link::Link;
+use crate::sys::{self, Doorbell};
+use crate::time::Instant;
+
+/// The most virtual time that one vain poll takes.
+const POLL_STEP: Duration = Duration::from_millis(1);
+
+/// When a context next needs serving.
+struct Appointment {
+    driver: Weak<Driver>,
+    at: Instant,
+    /// Something has arrived, so it is due whatever its timers say.
+    urgent: bool,
+    ready_ports: VecDeque<u16>,
+}
+
+#[derive(Default)]
+struct Agenda {
+    contexts: BTreeMap<usize, Appointment>,
+    opened: usize,
+}
+
+/// Locks are taken in the order `stepping`, an engine, `wires`, `agenda`.
+pub(super) struct World {
+    pub(super) clock: Clock,
+    stepping: Mutex<()>,
+    pub(super) wires: Mutex<Wires>,
+    agenda: Mutex<Agenda>,
+    rng: Mutex<StdRng>,
+}
+
+impl World {
+    pub(super) fn new(seed: u64) -> Self {
+        Self {
+            clock: Clock::simulated(),
+            stepping: Mutex::new(()),
+            wires: Mutex::new(Wires::new()),
+            agenda: Mutex::default(),
+            rng: Mutex::new(StdRng::seed_from_u64(seed)),
+        }
+    }
+
+    /// Goes to the next event and serves it, or to `limit`. Returns whether there was an event.
+    fn step(&self, limit: Instant) -> bool {
+        let _alone = self.stepping.lock();
+        let due: Vec<_> = {
+            let (mut wires, mut agenda) = (self.wires.lock(), self.agenda.lock());
+            let times = agenda.contexts.values().map(|context| {
+                if context.urgent {
+                    Instant::START
+                } else {
+                    context.at
+                }
+            });
+            let next = times.fold(wires.next_arrival(), Instant::min);
+            if next.min(limit) < Instant::NEVER {
+                self.clock.advance_to(next.min(limit));
+            }
+            let now = self.clock.now();
+            if next > now {
+                return false;
+            }
+            wires.deliver(now, |owner, port| {
+                if let Some(context) = agenda.contexts.get_mut(&owner) {
+                    context.urgent = true;
+                    if !context.ready_ports.contains(&port) {
+                        context.ready_ports.push_back(port);
+                    }
+                }
+            });
+            let due = agenda
+                .contexts
+                .values_mut()
+                .filter(|context| context.urgent || context.at <= now);
+            due.filter_map(|context| {
+                (context.urgent, context.at) = (false, Instant::NEVER);
+                context.driver.upgrade()
+            })
+            .collect()
+        };
+        due.iter().for_each(|driver| driver.serve());
+        true
+    }
+
+    pub(super) fn run_until(&self, deadline: Instant, doorbell: Option<&Doorbell>) -> Waited {
+        while !doorbell.is_some_and(Doorbell::is_rung) {
+            if self.step(deadline) {
+                continue;
+            }
+            match doorbell {
+                // Only another thread can make anything happen now.
+                Some(doorbell) if deadline == Instant::NEVER => {
+                    _ = sys::wait_readable(Some(doorbell.as_raw_fd()), Some(POLL_STEP))
+                }
+                _ => return Waited::InVain,
+            }
+        }
+        Waited::Rung
+    }
+}
+
+pub(super) struct SimHost(pub(super) Arc<World>);
+
+impl Host for SimHost {
+    fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    fn is_real(&self) -> bool {
+        false
+    }
+
+    fn random(&self) -> [u8; 32] {
+        self.0.rng.lock().random()
+    }
+
+    fn open(&self, ip: IpAddr) -> io::Result<(Box<dyn Link>, Arc<dyn Runtime>)> {
+        let buffer_size = self.0.wires.lock().socket_buffer;
+        let mut agenda = self.0.agenda.lock();
+        agenda.opened += 1;
+        let (world, owner) = (self.0.clone(), agenda.opened);
+        Ok((
+            Box::new(SimLink {
+                world: world.clone(),
+                ip,
+                owner,
+                buffer_size,
+            }),
+            Arc::new(SimRuntime { world, owner }),
+        ))
+    }
+}
+
+struct SimRuntime {
+    world: Arc<World>,
+    owner: usize,
+}
+
+impl SimRuntime {
+    fn appointment<T>(&self, change: impl FnOnce(&mut Appointment) -> T) -> Option<T> {
+        self.world
+            .agenda
+            .lock()
+            .contexts
+            .get_mut(&self.owner)
+            .map(change)
+    }
+}
+
+impl Runtime for SimRuntime {
+    fn start(self: Arc<Self>, driver: Weak<Driver>) -> io::Result<()> {
+        let appointment = Appointment {
+            driver,
+            at: Instant::NEVER,
+            urgent: false,
+            ready_ports: VecDeque::new(),
+        };
+        self.world
+            .agenda
+            .lock()
+            .contexts
+            .insert(self.owner, appointment);
+        Ok(())
+    }
+
+    fn stop(&self) {
+        self.world.agenda.lock().contexts.remove(&self.owner);
+    }
+
+    fn ready_port(&self) -> Option<u16> {
+        self.appointment(|appointment| appointment.ready_ports.pop_front())?
+    }
+
+    fn serve_at(&self, at: Instant, _: Instant) {
+        self.appointment(|appointment| appointment.at = at);
+    }
+
+    fn serve_soon(&self) {
+        self.appointment(|appointment| appointment.urgent = true);
+    }
+
+    fn note_poll(&self, found: bool) {
+        if !found {
+            self.world.step(self.world.clock.now() + POLL_STEP);
+        }
+    }
+
+    fn note_waiting(&self) {}
+
+    fn wait(&self, doorbell: Option<&Doorbell>, deadline: Instant) -> Waited {
+        // A wait that takes no time is a poll, and a loop of them must see time pass.
+        if deadline <= self.world.clock.now() {
+            self.note_poll(false);
+            return Waited::InVain;
+        }
+        self.world.run_until(deadline, doorbell)
+    }
+}

@@ -1,0 +1,21 @@
+//! The system calls that the standard library and mio lack.
+#![allow(unsafe_code)]
+
+mod descriptor;
+mod process;
+mod socket;
+
+use std::io;
+
+pub(crate) use descriptor::{Alarm, Doorbell, wait_readable};
+pub(crate) use process::{at_exit, sharpen_timers, with_signals_blocked};
+pub(crate) use socket::{enable_gro, path_mtu, receive_merged, send_gathered};
+
+/// The result of a call that returns -1 and sets errno.
+fn check<T: PartialOrd + Default>(result: T) -> io::Result<T> {
+    if result < T::default() {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
+}

@@ -1,0 +1,32 @@
+//! Signals, timer slack and the end of the process.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// Threads that `spawn` starts inherit the mask, and so never take the application's signals.
+pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
+    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: `sigfillset` fills `blocked`, and `pthread_sigmask` fills `before`.
+    unsafe {
+        libc::sigfillset(blocked.as_mut_ptr());
+        // A fault with its signal blocked would bypass the application's crash handler.
+        libc::sigdelset(blocked.as_mut_ptr(), libc::SIGSEGV);
+        libc::sigdelset(blocked.as_mut_ptr(), libc::SIGBUS);
+        libc::pthread_sigmask(libc::SIG_SETMASK, blocked.as_ptr(), before.as_mut_ptr());
+    }
+    let result = spawn();
+    // SAFETY: `before` was filled above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    result
+}
+
+/// Makes this thread's timeouts end on time, instead of up to 50 µs late.
+pub(crate) fn sharpen_timers() {
+    // SAFETY: this option takes no pointer.
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong) };
+}
+
+pub(crate) fn at_exit(hook: extern "C" fn()) {
+    // SAFETY: the hook is a function of this library, and libc runs it before unloading that.
+    unsafe { libc::atexit(hook) };
+}

@@ -1,0 +1,153 @@
+//! The sockets of a context.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use socket2::SockRef;
+
+use super::thread::Background;
+use crate::link::{Arrival, Datagram, Link, udp_payload};
+use crate::sys;
+
+/// What is asked for. The kernel grants up to `rmem_max`, and the window follows what it grants.
+const SOCKET_BUFFER: usize = 4 << 20;
+/// The smallest MTU of IPv6, for a kernel that does not tell.
+const SAFE_MTU: usize = 1280;
+
+pub(super) struct UdpLink {
+    ip: IpAddr,
+    sockets: FxHashMap<u16, Arc<UdpSocket>>,
+    background: Arc<Background>,
+    buffer_size: usize,
+    gso: bool,
+    gro: bool,
+    /// Each cause of a failed send is logged when it first differs from the last.
+    last_error: Option<i32>,
+}
+
+impl UdpLink {
+    pub(super) fn new(ip: IpAddr, background: Arc<Background>) -> Self {
+        Self {
+            ip,
+            sockets: FxHashMap::default(),
+            background,
+            buffer_size: 0,
+            gso: true,
+            gro: false,
+            last_error: None,
+        }
+    }
+}
+
+impl Link for UdpLink {
+    fn bind(&mut self, port: u16) -> io::Result<()> {
+        let socket = UdpSocket::bind((self.ip, port))?;
+        socket.set_nonblocking(true)?;
+        let options = SockRef::from(&socket);
+        options.set_recv_buffer_size(SOCKET_BUFFER)?;
+        options.set_send_buffer_size(SOCKET_BUFFER)?;
+        self.buffer_size = options.recv_buffer_size()?;
+        // On loopback a datagram is as long as a merged batch, and the plain call is quicker.
+        self.gro |= !self.ip.is_loopback() && sys::enable_gro(&socket);
+        let socket = Arc::new(socket);
+        self.background.watch(port, &socket)?;
+        self.sockets.insert(port, socket);
+        Ok(())
+    }
+
+    fn unbind(&mut self, port: u16) {
+        if let Some(socket) = self.sockets.remove(&port) {
+            self.background.unwatch(&socket);
+        }
+    }
+
+    fn buffer_size(&self) -> usize {
+        self.buffer_size
+    }
+
+    fn max_datagram(&mut self, to: IpAddr) -> io::Result<usize> {
+        if self.ip.is_loopback() && !to.is_loopback() && UdpSocket::bind((to, 0)).is_err() {
+            return Err(io::Error::other(
+                "a loopback address reaches only this host",
+            ));
+        }
+        // Connecting only looks up the route.
+        let socket = UdpSocket::bind((self.ip, 0))?;
+        socket.connect((to, 9))?;
+        Ok(udp_payload(
+            sys::path_mtu(&socket, to.is_ipv4()).unwrap_or(SAFE_MTU),
+            to,
+        ))
+    }
+
+    fn send(&mut self, port: u16, to: SocketAddr, mut datagrams: &[Datagram<'_>]) {
+        let Some(socket) = self.sockets.get(&port) else {
+            return;
+        };
+        while !datagrams.is_empty() {
+            let (run, rest) = datagrams.split_at(if self.gso { segmentable(datagrams) } else { 1 });
+            let sent = match run {
+                [Datagram { head, tail: None }] => socket.send_to(head, to).map(drop),
+                _ => sys::send_gathered(socket, to, run),
+            };
+            match sent {
+                Ok(()) => {}
+                Err(error) if run.len() > 1 && refuses_gso(&error) => {
+                    tracing::info!(target: "soft_urma", "the kernel refuses segmented sends to {to}, so datagrams go singly: {error}");
+                    self.gso = false;
+                    continue;
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => {
+                    if std::mem::replace(&mut self.last_error, error.raw_os_error())
+                        != error.raw_os_error()
+                    {
+                        tracing::warn!(target: "soft_urma", "cannot send to UDP {to}: {error}");
+                    }
+                }
+            }
+            datagrams = rest;
+        }
+    }
+
+    fn receive(&mut self, port: u16, buffer: &mut [u8]) -> Option<Arrival> {
+        let socket = self.sockets.get(&port)?;
+        let arrival = match self.gro {
+            true => sys::receive_merged(socket, buffer),
+            false => socket.recv_from(buffer).map(|(len, from)| Arrival {
+                from,
+                len,
+                stride: len,
+            }),
+        };
+        // A scope or flow label would make one peer look like two.
+        arrival.ok().map(|arrival| Arrival {
+            from: SocketAddr::new(arrival.from.ip(), arrival.from.port()),
+            ..arrival
+        })
+    }
+}
+
+/// How many datagrams from the start one segmented send can carry: equal ones, then a shorter one.
+fn segmentable(datagrams: &[Datagram<'_>]) -> usize {
+    let len = datagrams[0].len();
+    let equal = datagrams
+        .iter()
+        .take_while(|datagram| datagram.len() == len)
+        .count();
+    equal
+        + usize::from(
+            datagrams
+                .get(equal)
+                .is_some_and(|datagram| datagram.len() < len),
+        )
+}
+
+fn refuses_gso(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EIO | libc::EINVAL | libc::EMSGSIZE | libc::ENOPROTOOPT | libc::EOPNOTSUPP)
+    )
+}
