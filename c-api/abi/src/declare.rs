@@ -370,6 +370,16 @@ macro_rules! functions {
             }
         }
 
+        /// Calls the named macro with `fn name(parameters) -> result;` for every function.
+        ///
+        /// The types are not qualified: the caller imports this crate's and those of `std::ffi`.
+        #[macro_export]
+        macro_rules! with_functions {
+            ($callback:ident) => {
+                $callback! { $($(fn $name $parameters $(-> $result)?;)*)* }
+            };
+        }
+
         pub(crate) const FUNCTIONS: &[FunctionGroup] = &[$(FunctionGroup {
             header: $header,
             doc: $doc,

@@ -7,6 +7,16 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use urma_provider_api::{Error, Result};
 
+use crate::Config;
+
+impl Config {
+    /// [`Config::log`], parsed, for the C libraries: their log goes where the program says.
+    #[doc(hidden)]
+    pub fn log_filter(&self) -> Result<Option<Targets>> {
+        self.log.as_deref().map(parse_filter).transpose()
+    }
+}
+
 pub(crate) fn check_log_filter(filter: &str) -> Result<()> {
     parse_filter(filter).map(drop)
 }
