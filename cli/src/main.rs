@@ -13,6 +13,8 @@ mod output;
 mod devices;
 mod perf;
 mod ping;
+mod run;
+mod sdk;
 mod session;
 mod settings;
 mod size;
@@ -42,6 +44,10 @@ enum Command {
     Ping(ping::Args),
     /// Measure the latency or bandwidth of one kind of operation
     Perf(perf::Args),
+    /// Run a C or C++ program, and its children, on soft-urma
+    Run(run::Args),
+    /// Write out the drop-in liburma, its headers and a pkg-config file
+    Sdk(sdk::Args),
 }
 
 fn main() -> ExitCode {
@@ -57,5 +63,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Devices(args) => devices::run(&args),
         Command::Ping(args) => ping::run(&args),
         Command::Perf(args) => perf::run(&args),
+        Command::Run(args) => run::run(&args),
+        Command::Sdk(args) => sdk::run(&args),
     }
 }

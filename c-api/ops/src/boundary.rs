@@ -1,0 +1,318 @@
+//! Crossing from C: lent pointers on the way in; results, `errno` and panics on the way out.
+#![allow(unsafe_code)]
+
+use std::any::type_name;
+use std::borrow::Cow;
+use std::ffi::{CStr, c_char, c_int};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use urma_abi::*;
+use urma_provider_api::{Error, Status};
+
+use crate::library::abi;
+
+/// Why a call failed.
+#[derive(Debug)]
+pub struct Failure {
+    error: Error,
+    errno: c_int,
+    /// The provider logs its own refusals; the rest are logged on the way out.
+    logged: bool,
+}
+
+/// The result of a call, before it takes C's form.
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+impl Failure {
+    /// An EINVAL.
+    #[cold]
+    pub fn invalid(reason: impl Into<Cow<'static, str>>) -> Self {
+        Error::invalid(reason).into()
+    }
+
+    /// A refusal that came from the provider.
+    pub fn of_provider(error: Error) -> Self {
+        Self {
+            logged: true,
+            ..error.into()
+        }
+    }
+
+    /// FAIL is no `errno` value, so it leaves EIO unless the call names another here.
+    pub(crate) fn with_errno_for_fail(self, errno: c_int) -> Self {
+        match self.error.status() {
+            Status::FAIL => Self { errno, ..self },
+            _ => self,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let errno = match error.status() {
+            Status::FAIL => libc::EIO,
+            status => status.raw(),
+        };
+        Self {
+            error,
+            errno,
+            logged: false,
+        }
+    }
+}
+
+/// One of liburma's ways to report a result, in the C type `C`.
+pub trait Convention<C> {
+    /// What C gets on success.
+    fn success(self) -> C;
+    /// What C gets on failure.
+    fn failure(status: Status) -> C;
+}
+
+/// A number, or -1.
+pub struct Count(pub usize);
+/// A number, or the status negated.
+pub struct OrNegated(pub usize);
+
+macro_rules! conventions {
+    ($([$($generic:ident)?] $rust:ty => $c:ty: |$value:pat_param| $success:expr, |$status:pat_param| $failure:expr;)*) => {$(
+        impl<$($generic)?> Convention<$c> for $rust {
+            #[inline]
+            #[allow(clippy::let_unit_value)]
+            fn success(self) -> $c {
+                let $value = self;
+                $success
+            }
+
+            fn failure($status: Status) -> $c {
+                $failure
+            }
+        }
+    )*};
+}
+
+conventions! {
+    [] () => urma_status_t: |()| URMA_SUCCESS, |status| status.raw();
+    [] () => (): |nothing| nothing, |_| {};
+    [] Count => c_int: |Count(count)| count as c_int, |_| -1;
+    [] OrNegated => c_int: |OrNegated(count)| count as c_int, |status| -status.raw();
+    [] u32 => u32: |number| number, |_| 0;
+    [T] *mut T => *mut T: |pointer| pointer, |_| std::ptr::null_mut();
+    [T] *const T => *const T: |pointer| pointer, |_| std::ptr::null();
+}
+
+/// Runs the body of the C function `name`. A failure is logged and sets `errno`; a panic is FAIL.
+#[inline]
+pub fn guard<C, T: Convention<C>>(name: &str, body: impl FnOnce() -> Result<T>) -> C {
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(value)) => value.success(),
+        Ok(Err(failure)) => T::failure(report(name, failure)),
+        Err(_) => {
+            let error = Error::new(Status::FAIL, "soft-urma panicked, which is a bug in it");
+            T::failure(report(name, error.into()))
+        }
+    }
+}
+
+#[cold]
+fn report(name: &str, failure: Failure) -> Status {
+    if !failure.logged {
+        crate::log::install();
+        tracing::warn!(target: "soft_urma::c_api", "{}: {}", last_segment(name), failure.error);
+    }
+    // SAFETY: `errno` is this thread's own.
+    unsafe { *libc::__errno_location() = failure.errno };
+    failure.error.status()
+}
+
+fn last_segment(path: &str) -> &str {
+    path.rsplit("::").next().unwrap_or(path)
+}
+
+/// A pointer that C lent for one call: null, or valid for what that function does with it.
+///
+/// A pointer to one of our objects may be anything, since it is looked up and never followed.
+pub struct Ptr<T>(*mut T);
+
+impl<T> Clone for Ptr<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Ptr<T> {}
+
+impl<T> Ptr<T> {
+    /// The pointer itself.
+    pub fn raw(self) -> *mut T {
+        self.0
+    }
+
+    /// Whether it is null.
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    /// EINVAL if it is null. Check outputs with this before anything takes effect.
+    #[inline]
+    pub fn required(self) -> Result<Self> {
+        if self.is_null() {
+            let pointee = last_segment(type_name::<T>());
+            return Err(Failure::invalid(format!("a pointer to {pointee} is NULL")));
+        }
+        Ok(self)
+    }
+
+    /// Changes the caller's value in place, if there is one and it has the current layout.
+    pub(crate) fn patch(self, change: impl FnOnce(&mut T)) {
+        if abi() == Abi::Current && !self.is_null() {
+            // SAFETY: it is lent, and laid out as the Rust type.
+            change(unsafe { &mut *self.0 });
+        }
+    }
+
+    /// The first `count` elements of an array that the caller says is this long.
+    pub fn elements(self, count: usize) -> Result<impl Iterator<Item = Self>> {
+        self.required()?;
+        Ok((0..count).map(move |index| Self(self.0.wrapping_add(index))))
+    }
+
+    /// The same address, for a buffer whose type the caller gives in another argument.
+    pub fn cast<U>(self) -> Ptr<U> {
+        Ptr(self.0.cast())
+    }
+}
+
+impl<T: Layout> Ptr<T> {
+    /// Reads the value, in the selected ABI's layout.
+    pub fn read(self) -> Result<T> {
+        // SAFETY: it is lent and not null.
+        Ok(unsafe { T::load(abi(), self.required()?.0) })
+    }
+
+    /// Reads the value, if there is one.
+    pub fn optional(self) -> Option<T> {
+        // SAFETY: it is lent and not null.
+        (!self.is_null()).then(|| unsafe { T::load(abi(), self.0) })
+    }
+
+    /// Writes the value, in the selected ABI's layout.
+    pub fn write(self, value: T) -> Result<()> {
+        // SAFETY: it is lent and not null.
+        unsafe { value.store(abi(), self.required()?.0) };
+        Ok(())
+    }
+}
+
+impl Ptr<c_char> {
+    /// Reads a C string.
+    pub fn text(self) -> Result<String> {
+        // SAFETY: a lent `char *` is a C string.
+        let text = unsafe { CStr::from_ptr(self.required()?.0) };
+        Ok(text.to_string_lossy().into_owned())
+    }
+}
+
+/// The type of an argument from C.
+pub trait Argument {
+    /// What Rust code gets.
+    type Lent;
+
+    /// Vouches for the argument.
+    ///
+    /// # Safety
+    /// It must be as liburma requires for the function that it is passed to, or a null pointer.
+    unsafe fn lend(self) -> Self::Lent;
+}
+
+macro_rules! arguments {
+    ($([$($generic:ident)?] $c:ty => $lent:ty: |$value:ident| $lend:expr;)*) => {$(
+        impl<$($generic)?> Argument for $c {
+            type Lent = $lent;
+
+            #[inline]
+            unsafe fn lend(self) -> $lent {
+                let $value = self;
+                $lend
+            }
+        }
+    )*};
+    ($($plain:ty),* $(,)?) => { arguments!($([] $plain => $plain: |value| value;)*); };
+}
+
+arguments! {
+    [T] *mut T => Ptr<T>: |pointer| Ptr(pointer);
+    [T] *const T => Ptr<T>: |pointer| Ptr(pointer.cast_mut());
+    [F] Option<F> => Option<F>: |callback| callback;
+}
+
+arguments!(bool, u8, i32, u32, u64, usize, urma_eid_t);
+arguments!(urma_token_id_flag_t, urma_import_seg_flag_t);
+arguments!(urma_jfs_wr_flag_t, urma_tp_attr_mask_t);
+
+/// A C function pointer that can be made from the Rust function `F`.
+pub trait Entry<F> {
+    /// Wraps `function`, which must capture nothing, in [`guard`].
+    fn to(function: F) -> Self;
+}
+
+macro_rules! entries {
+    ($(($($argument:ident: $ty:ident),*);)*) => {$(
+        impl<F, T, C, $($ty: Argument),*> Entry<F> for Option<unsafe extern "C" fn($($ty),*) -> C>
+        where
+            F: Fn($($ty::Lent),*) -> Result<T> + Copy,
+            T: Convention<C>,
+        {
+            fn to(_: F) -> Self {
+                unsafe extern "C" fn entry<F, T, C, $($ty: Argument),*>($($argument: $ty),*) -> C
+                where
+                    F: Fn($($ty::Lent),*) -> Result<T> + Copy,
+                    T: Convention<C>,
+                {
+                    const { assert!(size_of::<F>() == 0) };
+                    // SAFETY: `F` has no bytes, is `Copy`, and `to` was given one. The arguments
+                    // are the C caller's promise.
+                    guard(type_name::<F>(), || unsafe { std::mem::zeroed::<F>()($($argument.lend()),*) })
+                }
+                Some(entry::<F, T, C, $($ty),*>)
+            }
+        }
+    )*};
+}
+
+entries! {
+    ();
+    (a: A1);
+    (a: A1, b: A2);
+    (a: A1, b: A2, c: A3);
+    (a: A1, b: A2, c: A3, d: A4);
+    (a: A1, b: A2, c: A3, d: A4, e: A5);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn errno() -> Option<i32> {
+        std::io::Error::last_os_error().raw_os_error()
+    }
+
+    fn full<T>() -> Result<T> {
+        Err(Error::new(Status::ENOMEM, "full").into())
+    }
+
+    #[test]
+    fn each_convention_has_its_own_sign_of_failure() {
+        assert_eq!(guard::<c_int, ()>("f", full), URMA_ENOMEM);
+        assert_eq!(guard("f", full::<Count>), -1);
+        assert_eq!(guard("f", full::<OrNegated>), -URMA_ENOMEM);
+        assert!(guard("f", full::<*mut u8>).is_null());
+        assert_eq!(errno(), Some(libc::ENOMEM));
+    }
+
+    #[test]
+    fn a_panic_is_a_failure() {
+        assert_eq!(guard::<c_int, ()>("f", || panic!("on purpose")), URMA_FAIL);
+        assert_eq!(errno(), Some(libc::EIO));
+    }
+}

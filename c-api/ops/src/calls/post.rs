@@ -1,0 +1,316 @@
+//! Posting: C's linked lists become slices on the stack, a batch at a time, with no allocation.
+//!
+//! Clients leave unset whatever a request does not use, so nothing else of it is looked at.
+#![allow(unsafe_code)]
+
+use std::mem::MaybeUninit;
+
+use urma_abi::convert::{user_tseg_from_c, wr_flag_from_c};
+use urma_abi::*;
+use urma_provider_api::{
+    AtomicOp, ListError, Op, RecvWr, RemoteSeg, RemoteSge, SendWr, Sge, WrFlags,
+};
+
+use crate::boundary::{Failure, Ptr, Result};
+use crate::object::{ImportedSeg, Jetty, Jfr, Jfs, LocalSeg, Object, Target};
+
+const BATCH: usize = 32;
+/// The largest `max_sge` that a queue can be asked for.
+const MAX_SGES: usize = u8::MAX as usize;
+
+/// The part of a batch's SGE storage that is still free.
+type Room<'a> = &'a mut [MaybeUninit<Sge>];
+
+macro_rules! posts {
+    ($($name:ident = $method:ident($kind:ident, $c:ty, $wr:ty) by |$queue:ident| $read:expr;)*) => {$(
+        #[inline]
+        pub fn $name(queue: Ptr<$c>, first: Ptr<$wr>, bad: Ptr<*mut $wr>) -> Result<()> {
+            let $queue = Object::<$kind>::get(queue)?;
+            let (mut next, bad) = (first.required()?.raw(), bad.required()?);
+            let ops = &*$queue.context.state.ops;
+            while !next.is_null() {
+                let mut room = [const { MaybeUninit::uninit() }; MAX_SGES + BATCH];
+                // SAFETY: the caller lends the list, and the memory that it names on the same
+                // terms as a Rust caller.
+                next = unsafe { post_batch(next, bad, &mut room, $read, |wrs| ops.$method($queue.handle, wrs)) }?;
+            }
+            Ok(())
+        }
+    )*};
+}
+
+posts! {
+    urma_post_jfs_wr = post_jfs_wr(Jfs, urma_jfs_t, urma_jfs_wr_t)
+        by |jfs| |wr, room| send_wr(wr, room, true);
+    urma_post_jetty_send_wr = post_jetty_send_wr(Jetty, urma_jetty_t, urma_jfs_wr_t)
+        by |jetty| |wr, room| send_wr(wr, room, jetty.read(|c| c.jetty_cfg.jfs_cfg.trans_mode != URMA_TM_RC));
+    urma_post_jfr_wr = post_jfr_wr(Jfr, urma_jfr_t, urma_jfr_wr_t)
+        by |jfr| |wr, room| recv_wr(wr, room);
+    urma_post_jetty_recv_wr = post_jetty_recv_wr(Jetty, urma_jetty_t, urma_jfr_wr_t)
+        by |jetty| |wr, room| recv_wr(wr, room);
+}
+
+trait Linked {
+    fn next(&self) -> *mut Self;
+}
+
+impl Linked for urma_jfs_wr_t {
+    fn next(&self) -> *mut Self {
+        self.next
+    }
+}
+
+impl Linked for urma_jfr_wr_t {
+    fn next(&self) -> *mut Self {
+        self.next
+    }
+}
+
+/// Posts as many requests as fit, and returns the rest. Those before a bad one run (POST-2).
+///
+/// # Safety
+/// `first` must start a valid list.
+#[inline]
+unsafe fn post_batch<'a, C: Linked, W: Copy>(
+    first: *mut C,
+    bad: Ptr<*mut C>,
+    mut room: Room<'a>,
+    read: impl Fn(&C, &mut Room<'a>) -> Result<W>,
+    post: impl FnOnce(&[W]) -> Result<(), ListError>,
+) -> Result<*mut C> {
+    let mut wrs = [const { MaybeUninit::<W>::uninit() }; BATCH];
+    let (mut count, mut next, mut unreadable) = (0, first, None);
+    while !next.is_null() && count < BATCH && room.len() >= MAX_SGES {
+        // SAFETY: the caller's promise.
+        let c = unsafe { &*next };
+        match read(c, &mut room) {
+            Ok(wr) => wrs[count].write(wr),
+            Err(failure) => {
+                unreadable = Some(failure);
+                break;
+            }
+        };
+        (count, next) = (count + 1, c.next());
+    }
+    // SAFETY: this many have been written.
+    let wrs = unsafe { std::slice::from_raw_parts(wrs.as_ptr().cast(), count) };
+    if count > 0
+        && let Err(refusal) = post(wrs)
+    {
+        // SAFETY: the index is that of a request in this batch.
+        bad.write((0..refusal.index).fold(first, |wr, _| unsafe { &*wr }.next()))?;
+        return Err(Failure::of_provider(refusal.error));
+    }
+    match unreadable {
+        Some(failure) => bad.write(next).and(Err(failure)),
+        None => Ok(next),
+    }
+}
+
+/// # Safety
+/// The request must be valid.
+#[inline]
+unsafe fn recv_wr<'a>(c: &urma_jfr_wr_t, room: &mut Room<'a>) -> Result<RecvWr<'a>> {
+    // SAFETY: the caller's promise.
+    Ok(RecvWr::new(
+        unsafe { local_list(c.src, false, room) }?,
+        c.user_ctx,
+    ))
+}
+
+/// On RC the target is never looked at (IMP-16).
+///
+/// # Safety
+/// The request must be valid.
+#[inline]
+unsafe fn send_wr<'a>(
+    c: &urma_jfs_wr_t,
+    room: &mut Room<'a>,
+    targeted: bool,
+) -> Result<SendWr<'a>> {
+    let (flags, place_order) = wr_flag_from_c(c.flag)?;
+    // SAFETY: the caller's promise.
+    let (op, target_hint) = unsafe { operation(c, flags.contains(WrFlags::INLINE), room) }?;
+    let has_target = targeted && c.opcode != URMA_OPC_NOP && !c.tjetty.is_null();
+    let target = has_target.then(|| Object::<Target>::named(c.tjetty));
+    let mut wr = SendWr::new(op, target, c.user_ctx);
+    (wr.flags, wr.place_order, wr.target_hint) = (flags, place_order, target_hint);
+    Ok(wr)
+}
+
+/// What the request does, and its target hint.
+///
+/// # Safety
+/// The request must be valid.
+#[inline]
+unsafe fn operation<'a>(
+    c: &urma_jfs_wr_t,
+    inline: bool,
+    room: &mut Room<'a>,
+) -> Result<(Op<'a>, u8)> {
+    // SAFETY: the opcode says which member is in use, and the caller vouches for its pointers.
+    unsafe {
+        Ok(match c.opcode {
+            URMA_OPC_SEND | URMA_OPC_SEND_IMM | URMA_OPC_SEND_INVALIDATE => {
+                let send = &c.op.send;
+                let src = local_list(send.src, inline, room)?;
+                let op = match c.opcode {
+                    URMA_OPC_SEND => Op::Send { src },
+                    URMA_OPC_SEND_IMM => Op::SendImm {
+                        src,
+                        imm: send.imm_data,
+                    },
+                    _ => Op::SendInvalidate {
+                        src,
+                        seg: Object::<ImportedSeg>::at(send.tseg)?.handle,
+                    },
+                };
+                (op, send.target_hint)
+            }
+            URMA_OPC_WRITE | URMA_OPC_WRITE_IMM | URMA_OPC_WRITE_NOTIFY => {
+                let rw = &c.op.rw;
+                let (src, dst) = (local_list(rw.src, inline, room)?, remote_in(rw.dst, 0)?);
+                let op = match c.opcode {
+                    URMA_OPC_WRITE => Op::Write { src, dst },
+                    URMA_OPC_WRITE_IMM => Op::WriteImm {
+                        src,
+                        dst,
+                        imm: rw.notify_data,
+                    },
+                    _ => Op::WriteNotify {
+                        src,
+                        dst,
+                        notify: remote_in(rw.dst, 1)?,
+                        value: rw.notify_data,
+                    },
+                };
+                (op, rw.target_hint)
+            }
+            URMA_OPC_READ => {
+                let rw = &c.op.rw;
+                let (src, dst) = (remote_in(rw.src, 0)?, local_list(rw.dst, false, room)?);
+                (Op::Read { src, dst }, 0)
+            }
+            URMA_OPC_CAS => {
+                let cas = &c.op.cas;
+                let (remote, local) = atomic_sges(cas.dst, cas.src)?;
+                let width = remote.len.min(local.len);
+                let compare = cas_operand(cas.cmp.cmp_data, width)?;
+                let swap = cas_operand(cas.swap.swap_data, width)?;
+                (
+                    Op::Cas {
+                        remote,
+                        local,
+                        compare,
+                        swap,
+                    },
+                    0,
+                )
+            }
+            URMA_OPC_NOP => (Op::Nop, 0),
+            opcode => {
+                let unknown = || Failure::invalid(format!("opcode {opcode:#x} is not supported"));
+                let op = AtomicOp::from_raw(opcode).ok_or_else(unknown)?;
+                let (remote, local) = atomic_sges(c.op.faa.dst, c.op.faa.src)?;
+                let operand = c.op.faa.arg.operand;
+                (
+                    Op::Atomic {
+                        op,
+                        remote,
+                        local,
+                        operand,
+                    },
+                    0,
+                )
+            }
+        })
+    }
+}
+
+/// An operand of 16 bytes comes by address (OP-10).
+///
+/// # Safety
+/// Such an address must be readable.
+unsafe fn cas_operand(word: u64, width: u32) -> Result<u128> {
+    match (width, word) {
+        (16, 0) => Err(Failure::invalid(
+            "a 16-byte CAS takes its operands by address (OP-10)",
+        )),
+        // SAFETY: the caller's promise.
+        (16, _) => Ok(unsafe { (word as *const u128).read_unaligned() }),
+        _ => Ok(word.into()),
+    }
+}
+
+/// # Safety
+/// Each pointer must be null or valid.
+unsafe fn atomic_sges(dst: *const urma_sge_t, src: *const urma_sge_t) -> Result<(RemoteSge, Sge)> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match (dst.as_ref(), src.as_ref()) {
+            (Some(dst), Some(src)) => Ok((remote(dst)?, local(src, false))),
+            _ => Err(Failure::invalid("an atomic needs both dst and src")),
+        }
+    }
+}
+
+#[inline]
+fn local(c: &urma_sge_t, inline: bool) -> Sge {
+    let named = !inline && c.len != 0 && !c.tseg.is_null();
+    Sge::new(
+        c.addr,
+        c.len,
+        named.then(|| Object::<LocalSeg>::named(c.tseg)),
+    )
+}
+
+/// # Safety
+/// The list must be valid, or empty.
+#[inline]
+unsafe fn local_list<'a>(list: urma_sg_t, inline: bool, room: &mut Room<'a>) -> Result<&'a [Sge]> {
+    let count = list.num_sge as usize;
+    if count > MAX_SGES {
+        return Err(Failure::invalid(format!(
+            "{count} SGEs are more than any max_sge (OP-17)"
+        )));
+    }
+    if count > 0 && list.sge.is_null() {
+        return Err(Failure::invalid("num_sge is not 0, but sge is NULL"));
+    }
+    let (sges, rest) = std::mem::take(room).split_at_mut(count);
+    *room = rest;
+    for (index, sge) in sges.iter_mut().enumerate() {
+        // SAFETY: the caller's promise.
+        sge.write(local(unsafe { &*list.sge.add(index) }, inline));
+    }
+    // SAFETY: all have just been written.
+    Ok(unsafe { std::slice::from_raw_parts(sges.as_ptr().cast(), count) })
+}
+
+/// # Safety
+/// The list must be valid, or empty.
+#[inline]
+unsafe fn remote_in(list: urma_sg_t, index: u32) -> Result<RemoteSge> {
+    if list.num_sge <= index || list.sge.is_null() {
+        return Err(Failure::invalid(match index {
+            0 => "a WRITE or READ needs a remote SGE",
+            _ => "a WRITE_NOTIFY needs two destination SGEs (OP-8)",
+        }));
+    }
+    // SAFETY: the caller's promise, within the list's length.
+    unsafe { remote(&*list.sge.add(index as usize)) }
+}
+
+/// # Safety
+/// If `tseg` is null, `user_tseg` must be null or valid.
+#[inline]
+unsafe fn remote(c: &urma_sge_t) -> Result<RemoteSge> {
+    let seg = if c.tseg.is_null() {
+        let missing = || Failure::invalid("a remote SGE has neither tseg nor user_tseg");
+        // SAFETY: the caller's promise.
+        user_tseg_from_c(unsafe { c.user_tseg.as_ref() }.ok_or_else(missing)?)?
+    } else {
+        RemoteSeg::Imported(Object::<ImportedSeg>::at(c.tseg)?.handle)
+    };
+    Ok(RemoteSge::new(c.addr, c.len, seg))
+}

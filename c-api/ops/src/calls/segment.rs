@@ -1,0 +1,117 @@
+//! Segments and token ids.
+
+use urma_abi::convert::import_seg_from_c;
+use urma_abi::*;
+use urma_provider_api::{Seg, SegCfg, Token, TokenIdInfo};
+
+use crate::boundary::{Failure, Ptr, Result};
+use crate::object::{Context, ImportedSeg, LocalSeg, Object, TokenId};
+
+fn allocated(
+    context: Context,
+    info: TokenIdInfo,
+    flag: urma_token_id_flag_t,
+) -> *mut urma_token_id_t {
+    let token_id = Object::<TokenId>::insert(context, info.handle);
+    token_id.update(|c| (c.token_id, c.flag) = (info.token_id, flag))
+}
+
+pub fn urma_alloc_token_id(ctx: Ptr<urma_context_t>) -> Result<*mut urma_token_id_t> {
+    let context = Context::get(ctx)?;
+    let info = context.call(|ops| ops.alloc_token_id())?;
+    Ok(allocated(context, info, Default::default()))
+}
+
+pub fn urma_alloc_token_id_ex(
+    ctx: Ptr<urma_context_t>,
+    flag: urma_token_id_flag_t,
+) -> Result<*mut urma_token_id_t> {
+    let context = Context::get(ctx)?;
+    let info = context.call(|ops| ops.alloc_token_id_ex(flag.into()))?;
+    Ok(allocated(context, info, flag))
+}
+
+pub fn urma_free_token_id(token_id: Ptr<urma_token_id_t>) -> Result<()> {
+    Object::<TokenId>::get(token_id)?.destroy(|ops, token_id| ops.free_token_id(token_id))
+}
+
+/// A segment always shows a token id, as with liburma, which allocates one if need be (SEG-4).
+#[allow(unsafe_code)]
+pub fn urma_register_seg(
+    ctx: Ptr<urma_context_t>,
+    cfg: Ptr<urma_seg_cfg_t>,
+) -> Result<*mut urma_target_seg_t> {
+    let (context, c_cfg) = (Context::get(ctx)?, cfg.read()?);
+    let given = c_cfg.flag.has(urma_reg_seg_flag_t::token_id_valid);
+    if given == c_cfg.token_id.is_null() {
+        return Err(Failure::invalid(
+            "token_id and token_id_valid must be given together (SEG-4)",
+        ));
+    }
+    let mut cfg = SegCfg::try_from(&c_cfg)?;
+    let token_id = Object::<TokenId>::at(if given {
+        c_cfg.token_id
+    } else {
+        urma_alloc_token_id(ctx)?
+    })?;
+    cfg.token_id = Some(token_id.handle);
+    // SAFETY: a C caller lends the memory on the same terms as a Rust one.
+    let info = match context.call(|ops| unsafe { ops.register_seg(&cfg) }) {
+        Ok(info) => info,
+        Err(failure) if given => return Err(failure),
+        Err(failure) => {
+            return token_id
+                .destroy(|ops, id| ops.free_token_id(id))
+                .and(Err(failure));
+        }
+    };
+    Ok(
+        Object::<LocalSeg>::insert(context, info.handle).update(|c| {
+            c.seg = (&info.seg).into();
+            c.seg.attr = c.seg.attr.with(urma_seg_attr_t::user_token_id, given);
+            c.user_ctx = cfg.user_ctx;
+            c.token_id = token_id.as_ptr();
+            // Not `user_token_id`, which liburma clears for the token ids that it will free itself.
+            c.handle = if given { 0 } else { OWNS_TOKEN_ID };
+        }),
+    )
+}
+
+/// In a segment's `handle`, which is the provider's to use: its token id goes when it does.
+const OWNS_TOKEN_ID: u64 = 1;
+
+pub fn urma_unregister_seg(seg: Ptr<urma_target_seg_t>) -> Result<()> {
+    let seg = Object::<LocalSeg>::get(seg)?;
+    let owned = seg.read(|c| (c.handle == OWNS_TOKEN_ID).then_some(c.token_id));
+    seg.destroy(|ops, seg| ops.unregister_seg(seg))?;
+    match owned {
+        Some(token_id) => Object::<TokenId>::at(token_id)?.destroy(|ops, id| ops.free_token_id(id)),
+        None => Ok(()),
+    }
+}
+
+pub fn urma_import_seg(
+    ctx: Ptr<urma_context_t>,
+    seg: Ptr<urma_seg_t>,
+    token: Ptr<urma_token_t>,
+    addr: u64,
+    flag: urma_import_seg_flag_t,
+) -> Result<*mut urma_target_seg_t> {
+    let (context, c_seg) = (Context::get(ctx)?, seg.read()?);
+    let (seg, token) = (Seg::try_from(&c_seg)?, token.optional().map(Token::from));
+    let info = context.call(|ops| ops.import_seg(&seg, token, &import_seg_from_c(addr, flag)))?;
+    let import = Object::<ImportedSeg>::insert(context, info.handle);
+    Ok(import.update(|c| (c.seg, c.mva) = (c_seg, info.mva)))
+}
+
+pub fn urma_unimport_seg(seg: Ptr<urma_target_seg_t>) -> Result<()> {
+    Object::<ImportedSeg>::get(seg)?.destroy(|ops, seg| ops.unimport_seg(seg))
+}
+
+/// The descriptor of a registered or imported segment.
+pub fn describe_seg(seg: Ptr<urma_target_seg_t>) -> Result<urma_seg_t> {
+    match Object::<ImportedSeg>::get(seg) {
+        Ok(import) => Ok(import.read(|c| c.seg)),
+        Err(_) => Ok(Object::<LocalSeg>::get(seg)?.read(|c| c.seg)),
+    }
+}

@@ -1,0 +1,206 @@
+//! The library, as C programs see it.
+
+use std::process::Command;
+
+use urma_abi::Abi;
+
+use crate::function_table::all_functions;
+use crate::support::{Sdk, URMA, installed, succeed, text, urma};
+
+const GREETING: &str = "received: hello over URMA\n";
+const VALGRIND: [&str; 6] = [
+    "valgrind",
+    "--quiet",
+    "--fair-sched=yes",
+    "--error-exitcode=9",
+    "--leak-check=full",
+    "--errors-for-leak-kinds=definite",
+];
+
+#[test]
+fn the_quick_start_runs_without_a_warning_in_each_abi() {
+    for &abi in Abi::ALL {
+        let sdk = Sdk::new(abi);
+        let hello = sdk.quick_start(&[]);
+        let output = succeed(urma(&["run", "--strict", "--abi", abi.name(), "--"]).arg(&hello));
+        assert_eq!(
+            (text(&output.stdout), text(&output.stderr)),
+            (GREETING.into(), "".into())
+        );
+    }
+}
+
+#[test]
+fn the_quick_start_is_clean_under_valgrind() {
+    if installed("valgrind") {
+        let sdk = Sdk::new(Abi::Current);
+        let output = succeed(
+            urma(&["run", "--strict", "--"])
+                .args(VALGRIND)
+                .arg(sdk.quick_start(&[])),
+        );
+        assert_eq!(text(&output.stdout), GREETING);
+    }
+}
+
+#[test]
+fn a_moved_sdk_builds_by_pkg_config_and_runs_without_the_command() {
+    if installed("pkg-config") {
+        let sdk = Sdk::new(Abi::Current);
+        sdk.quick_start(&[]);
+        let script = "mkdir moved && mv lib include moved && export PKG_CONFIG_PATH=$PWD/moved/lib/pkgconfig \
+                      && cc hello.c $(pkg-config --cflags --libs urma) -o again && LD_LIBRARY_PATH=moved/lib ./again";
+        let output = succeed(
+            Command::new("sh")
+                .args(["-c", script])
+                .current_dir(sdk.path("")),
+        );
+        assert_eq!(text(&output.stdout), GREETING);
+    }
+}
+
+#[test]
+fn what_c_programs_rely_on_holds_in_each_abi() {
+    for &abi in Abi::ALL {
+        let sdk = Sdk::new(abi);
+        succeed(urma(&["run", "--strict", "--abi", abi.name(), "--"]).arg(sdk.program("portable")));
+    }
+}
+
+#[test]
+fn sloppy_calls_callbacks_and_tables_work() {
+    let sdk = Sdk::new(Abi::Current);
+    let checker: &[_] = if installed("valgrind") {
+        &VALGRIND
+    } else {
+        &[]
+    };
+    succeed(
+        urma(&["run", "--"])
+            .args(checker)
+            .arg(sdk.program("drop_in")),
+    );
+}
+
+#[test]
+fn posting_and_polling_allocate_nothing_once_warm() {
+    let sdk = Sdk::new(Abi::Current);
+    succeed(urma(&["run", "--strict", "--"]).arg(sdk.program("allocations")));
+}
+
+#[test]
+fn every_function_is_exported_under_both_names_and_refuses_nulls() {
+    // These take no argument that can be wrong, or accept NULL as `free` does.
+    let harmless = |name: &str| {
+        ["_list", "urma_put_"]
+            .iter()
+            .any(|part| name.contains(part))
+            && !name.contains("_get_")
+            || name.contains("_log_get_")
+            || [
+                "uninit",
+                "unregister_log_func",
+                "log_set_level",
+                "start_perf",
+                "stop_perf",
+            ]
+            .contains(&&name[5..])
+    };
+    let sdk = Sdk::new(Abi::Current);
+    let zeros = sdk.program("zeros");
+    for (library, abi) in [("liburma.so", "current"), ("liburma.so.0", "25.12")] {
+        let mut command = urma(&["run", "--abi", abi, "--"]);
+        let output = succeed(command.arg(&zeros).arg(library).args(all_functions()));
+        let calls = text(&output.stdout);
+        assert_eq!(calls.lines().count(), 134);
+        for call in calls.lines() {
+            let (name, errno) = (
+                call.split(' ').next().unwrap(),
+                call.rsplit(' ').next().unwrap(),
+            );
+            let expected = match name {
+                "urma_init" => libc::EEXIST,
+                "urma_get_device_by_eid" => libc::ENODEV,
+                "urma_config_perf_attr" => libc::EPERM,
+                _ if harmless(name) => continue,
+                _ => libc::EINVAL,
+            };
+            assert_eq!(errno, expected.to_string(), "{call}");
+        }
+    }
+}
+
+#[test]
+fn warnings_go_to_stderr_unless_filtered_out() {
+    let sdk = Sdk::new(Abi::Current);
+    let zeros = sdk.program("zeros");
+    for (filter, shown) in [("", true), ("soft_urma=warn", true), ("ERROR", false)] {
+        let mut command = urma(&["run", "--log", filter, "--"]);
+        let output = succeed(command.arg(&zeros).args(["liburma.so", "urma_delete_jfc"]));
+        let warning = "WARN urma_delete_jfc: the JFC is NULL (EINVAL)\n";
+        assert_eq!(text(&output.stderr).contains(warning), shown, "{filter}");
+    }
+}
+
+#[test]
+fn a_wrong_setting_fails_init_and_is_named() {
+    let sdk = Sdk::new(Abi::Current);
+    let hello = sdk.quick_start(&[]);
+    for setting in ["SOFT_URMA_ABI=26", "SOFT_URMA_FAULTS=loss=5"] {
+        let output = urma(&["run", "--", "env", setting])
+            .arg(&hello)
+            .output()
+            .unwrap();
+        let stderr = text(&output.stderr);
+        assert!(stderr.contains("failed: urma_init"), "{stderr}");
+        assert!(
+            stderr.contains(setting.split('=').next().unwrap()),
+            "{stderr}"
+        );
+    }
+}
+
+#[test]
+fn a_program_built_for_another_abi_is_named() {
+    let (current, b081) = (Sdk::new(Abi::Current), Sdk::new(Abi::B081));
+    let by_import = (
+        current.program("drop_in"),
+        "25.12",
+        "perf_counts_calls_while_it_runs",
+    );
+    let by_layout = (b081.program("foreign"), "current", "");
+    for ((program, abi, case), sign) in [(by_import, "it imports urma_"), (by_layout, "tp_type")] {
+        let output = urma(&["run", "--strict", "--abi", abi, "--"])
+            .arg(program)
+            .arg(case)
+            .output()
+            .unwrap();
+        let stderr = text(&output.stderr);
+        assert!(
+            stderr.contains(sign) && stderr.contains("mistake_foreign_abi=1"),
+            "{stderr}"
+        );
+        assert_eq!(output.status.code(), Some(1));
+    }
+}
+
+/// hw-provider over the drop-in: both translations, there and back.
+fn conformance(abi: Abi) {
+    let suite = [URMA, "conformance", "--provider", "hw"];
+    succeed(urma(&["run", "--abi", abi.name(), "--log", "off", "--"]).args(suite));
+}
+
+#[test]
+fn the_conformance_suite_passes_in_the_current_abi() {
+    conformance(Abi::Current);
+}
+
+#[test]
+fn the_conformance_suite_passes_in_the_b081_abi() {
+    conformance(Abi::B081);
+}
+
+#[test]
+fn the_conformance_suite_passes_in_the_25_12_abi() {
+    conformance(Abi::V25_12);
+}

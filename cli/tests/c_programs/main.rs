@@ -1,0 +1,7 @@
+//! C programs on the drop-in and the plug-in, through `urma sdk` and `urma run`. These need `cc`.
+
+mod drop_in;
+mod function_table;
+mod run;
+mod support;
+mod upstream;

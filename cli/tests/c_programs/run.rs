@@ -1,0 +1,166 @@
+//! `urma run` itself.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use urma_abi::Abi;
+
+use crate::support::{Sdk, URMA, succeed, text, urma};
+
+const NOTHING_OPENED: &str = "nothing opened the URMA device";
+
+fn shell(flags: &[&str], script: &str) -> Command {
+    urma(&[&["run"], flags, &["--", "sh", "-c", script]].concat())
+}
+
+#[test]
+fn the_command_ends_as_its_child_did() {
+    let status = |mut command: Command| command.output().unwrap().status;
+    assert_eq!(status(shell(&["--strict"], "exit 42")).code(), Some(42));
+    assert_eq!(
+        status(shell(&[], "kill -TERM $$")).signal(),
+        Some(libc::SIGTERM)
+    );
+    assert_eq!(
+        status(urma(&["run", "--", "./no-such-program"])).code(),
+        Some(127)
+    );
+    assert_eq!(status(urma(&["run", "--", "/"])).code(), Some(126));
+}
+
+#[test]
+fn a_signal_is_passed_on_and_the_folder_removed() {
+    let script =
+        "trap 'exit 7' TERM; echo $SOFT_URMA_RUN_DIR; for i in $(seq 1200); do sleep 0.1; done";
+    let mut run = shell(&[], script)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let dir = BufReader::new(run.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
+    assert!(Path::new(&dir).join("lib/liburma.so").exists());
+    succeed(Command::new("sh").args(["-c", &format!("kill -TERM {}", run.id())]));
+    assert_eq!(run.wait().unwrap().code(), Some(7));
+    assert!(!Path::new(&dir).exists());
+}
+
+#[test]
+fn a_run_that_never_opens_the_device_warns_and_fails_if_strict() {
+    assert!(text(&succeed(&mut shell(&[], "true")).stderr).contains(NOTHING_OPENED));
+    let strict = shell(&["--strict"], "true").output().unwrap();
+    assert!(text(&strict.stderr).contains(NOTHING_OPENED));
+    assert_eq!(strict.status.code(), Some(1));
+}
+
+#[test]
+fn a_mistake_in_any_child_fails_a_strict_run_by_name() {
+    let sdk = Sdk::new(Abi::Current);
+    let script = format!("{:?} objects_outlive_uninit; true", sdk.program("drop_in"));
+    assert!(
+        text(&succeed(&mut shell(&[], &script)).stderr)
+            .contains("counted mistake_alive_at_uninit=")
+    );
+    let strict = shell(&["--strict"], &script).output().unwrap();
+    assert!(text(&strict.stderr).contains("urma run: error: process "));
+    assert_eq!(strict.status.code(), Some(1));
+}
+
+#[test]
+fn a_killed_process_counts_as_having_opened_the_device() {
+    let sdk = Sdk::new(Abi::Current);
+    let dying = sdk.program("killed");
+    let stderr = text(&succeed(&mut shell(&["--strict"], &format!("{dying:?}; true"))).stderr);
+    assert!(
+        stderr.contains("wrote no counters") && !stderr.contains(NOTHING_OPENED),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn settings_reach_children_in_any_folder_and_each_reports_its_counters() {
+    let sdk = Sdk::new(Abi::Current);
+    let script = format!(
+        "cd /; echo $SOFT_URMA_FAULTS; {0:?} && {0:?}",
+        sdk.quick_start(&[])
+    );
+    let flags = [
+        "--faults",
+        "dup=50%",
+        "--stats",
+        "stats.jsonl",
+        "--pcap",
+        "wire.pcap",
+    ];
+    let output = succeed(shell(&flags, &script).current_dir(sdk.path("")));
+    assert!(text(&output.stdout).starts_with("dup=50%\n"));
+
+    let stats = fs::read_to_string(sdk.path("stats.jsonl")).unwrap();
+    assert_eq!(
+        stats
+            .lines()
+            .filter(|line| line.contains("\"contexts_opened\":1,"))
+            .count(),
+        2
+    );
+    let files = fs::read_dir(sdk.path(""))
+        .unwrap()
+        .map(|file| file.unwrap().file_name());
+    assert_eq!(
+        files
+            .filter(|name| text(name.as_encoded_bytes()).starts_with("wire"))
+            .count(),
+        2
+    );
+}
+
+#[test]
+fn an_rpath_to_another_liburma_is_overridden() {
+    let sdk = Sdk::new(Abi::Current);
+    let other = sdk.path("other");
+    fs::create_dir(&other).unwrap();
+    fs::write(other.join("liburma.so.0"), "not a library").unwrap();
+    let hello = sdk.quick_start(&[&format!(
+        "-Wl,--disable-new-dtags,-rpath,{}",
+        other.display()
+    )]);
+    succeed(urma(&["run", "--strict", "--"]).arg(hello));
+}
+
+#[test]
+fn a_run_inside_a_run_has_its_own_library_and_counts_for_both() {
+    let sdk = Sdk::new(Abi::B081);
+    let inner = [URMA, "run", "--strict", "--abi", "b081", "--"];
+    succeed(
+        urma(&["run", "--strict", "--"])
+            .args(inner)
+            .arg(sdk.quick_start(&[])),
+    );
+}
+
+#[test]
+fn what_cannot_be_set_up_is_explained() {
+    let dir = tempfile::Builder::new()
+        .prefix("with space")
+        .tempdir()
+        .unwrap();
+    let mut spaced = shell(&[], "true");
+    spaced.env("TMPDIR", dir.path());
+    let missing = shell(&["--via-liburma", "no-such-liburma"], "true");
+    for (mut command, advice) in [
+        (spaced, "set TMPDIR"),
+        (missing, "cannot use no-such-liburma"),
+    ] {
+        let output = command.output().unwrap();
+        assert!(
+            !output.status.success() && text(&output.stderr).contains(advice),
+            "{output:?}"
+        );
+    }
+}
