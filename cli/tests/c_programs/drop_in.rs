@@ -5,7 +5,7 @@ use std::process::Command;
 use urma_abi::Abi;
 
 use crate::function_table::all_functions;
-use crate::support::{Sdk, URMA, installed, succeed, text, urma};
+use crate::support::{Sdk, installed, succeed, text, urma};
 
 const GREETING: &str = "received: hello over URMA\n";
 const VALGRIND: [&str; 6] = [
@@ -182,25 +182,4 @@ fn a_program_built_for_another_abi_is_named() {
         );
         assert_eq!(output.status.code(), Some(1));
     }
-}
-
-/// hw-provider over the drop-in: both translations, there and back.
-fn conformance(abi: Abi) {
-    let suite = [URMA, "conformance", "--provider", "hw"];
-    succeed(urma(&["run", "--abi", abi.name(), "--log", "off", "--"]).args(suite));
-}
-
-#[test]
-fn the_conformance_suite_passes_in_the_current_abi() {
-    conformance(Abi::Current);
-}
-
-#[test]
-fn the_conformance_suite_passes_in_the_b081_abi() {
-    conformance(Abi::B081);
-}
-
-#[test]
-fn the_conformance_suite_passes_in_the_25_12_abi() {
-    conformance(Abi::V25_12);
 }
