@@ -4,7 +4,9 @@ use super::{MAX_WINDOW, cost};
 
 /// Enough to keep acknowledgements flowing, so that random loss is repaired without a stall.
 const MIN_DATAGRAMS: usize = 8;
-const INITIAL_WINDOW: usize = 128 << 10;
+/// Where datagrams are small, one segmented send, which costs little more than one of them.
+const MIN_WINDOW: usize = 96 << 10;
+const INITIAL_WINDOW: usize = 256 << 10;
 /// Growth per round trip, where datagrams are smaller than this.
 const MIN_STEP: usize = 16 << 10;
 
@@ -47,7 +49,8 @@ impl Congestion {
     pub(super) fn on_loss(&mut self, stamp: u64, next_stamp: u64) {
         if stamp >= self.recovery_stamp {
             self.recovery_stamp = next_stamp;
-            self.window = (self.window * 7 / 10).max(MIN_DATAGRAMS * self.datagram_cost);
+            self.window =
+                (self.window * 7 / 10).max(MIN_WINDOW.max(MIN_DATAGRAMS * self.datagram_cost));
             self.threshold = self.window;
         }
     }

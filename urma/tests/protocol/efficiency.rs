@@ -1,0 +1,141 @@
+//! Datagrams per operation, and goodput by loss rate.
+
+use std::time::Duration;
+
+use urma::soft::sim::Network;
+use urma::{AtomicOp, Request};
+
+use crate::node::{DEPTH, MIB, Node};
+
+/// Two nodes that have met, so that no handshake is counted.
+fn acquainted(network: &Network, ips: [&str; 2]) -> [Node; 2] {
+    let [a, b] = ips.map(|ip| Node::new(network, ip));
+    let (peer, remote) = a.reach(&b);
+    a.perform(
+        Request::write(a.memory.slice(..8), remote.at(0)).to(&peer),
+        1,
+    );
+    network.advance(Duration::from_millis(1));
+    [a, b]
+}
+
+fn datagrams_in(nodes: [&Node; 2], work: impl FnOnce()) -> u64 {
+    let sent = || {
+        nodes
+            .iter()
+            .map(|node| node.count("datagrams_sent"))
+            .sum::<u64>()
+    };
+    let before = sent();
+    work();
+    sent() - before
+}
+
+const LOOPBACK: [&str; 2] = ["127.0.0.1", "127.0.0.1"];
+const ETHERNET: [&str; 2] = ["10.0.0.1", "10.0.0.2"];
+
+#[test]
+fn a_small_operation_takes_one_datagram_each_way() {
+    let network = Network::new(1);
+    let [a, b] = &acquainted(&network, ETHERNET);
+    let (peer, remote) = a.reach(b);
+    let word = a.memory.slice(..8);
+    a.perform(Request::write(word, remote.at(0)).to(&peer), 1);
+    for request in [
+        Request::write(word, remote.at(0)),
+        Request::read(word, remote.at(0)),
+        Request::atomic(AtomicOp::Fadd, word, remote.at(0), 1),
+    ] {
+        assert_eq!(
+            datagrams_in([a, b], || (0..100)
+                .for_each(|_| a.perform(request.to(&peer), 1))),
+            200
+        );
+    }
+}
+
+#[test]
+fn in_a_ping_pong_answers_ride_on_the_replies() {
+    let network = Network::new(2);
+    let [a, b] = &acquainted(&network, ETHERNET);
+    let turns = [(a, b, a.reach(b).0), (b, a, b.reach(a).0)];
+    let play = |rounds: usize| {
+        for (from, to, peer) in turns.iter().cycle().take(2 * rounds) {
+            to.jetty.post_recv(to.memory.slice(..8), 0).unwrap();
+            from.jetty
+                .post(Request::send(from.memory.slice(..8)).to(peer))
+                .unwrap();
+            while !to.next_record().is_recv() {}
+        }
+    };
+    play(5);
+    assert_eq!(datagrams_in([a, b], || play(100)), 200);
+}
+
+#[test]
+fn small_requests_posted_one_at_a_time_share_datagrams() {
+    let network = Network::new(3);
+    let [a, b] = &acquainted(&network, LOOPBACK);
+    let (peer, remote) = a.reach(b);
+    let request = Request::write(a.memory.slice(..8), remote.at(0)).to(&peer);
+    a.perform(request, 1);
+    let datagrams = datagrams_in([a, b], || a.perform(request, DEPTH));
+    assert!(
+        datagrams <= 12,
+        "{datagrams} datagrams for {DEPTH} requests"
+    );
+}
+
+#[test]
+fn a_large_transfer_fills_its_datagrams() {
+    for (ips, payload) in [(LOOPBACK, 65_507), (ETHERNET, 1472)] {
+        let network = Network::new(4);
+        let [a, b] = &acquainted(&network, ips);
+        let (peer, remote) = a.reach(b);
+        for request in [
+            Request::write(&a.memory, remote.at(0)),
+            Request::read(&a.memory, remote.at(0)),
+        ] {
+            let datagrams = datagrams_in([a, b], || a.perform(request.to(&peer), 8));
+            let least = (8 * MIB / payload) as u64;
+            println!("{datagrams} datagrams where {least} would hold the bytes");
+            assert!(datagrams <= least + least / 10 + 32);
+        }
+    }
+}
+
+/// The share of a 10 Gbit/s link, with a round trip of 40 µs, that WRITEs fill with payload.
+fn goodput(ips: [&str; 2], loss: u32) -> f64 {
+    const WRITES: u32 = 12;
+    let network = Network::new(5);
+    network.set_latency(Duration::from_micros(20));
+    let [a, b] = &acquainted(&network, ips);
+    let (peer, remote) = a.reach(b);
+    [a, b]
+        .iter()
+        .for_each(|node| node.set_faults(&format!("rate=10gbit,loss={loss}%")));
+    let start = network.elapsed();
+    a.perform(Request::write(&a.memory, remote.at(0)).to(&peer), WRITES);
+    f64::from(WRITES) * MIB as f64 * 8.0 / 10e9 / (network.elapsed() - start).as_secs_f64()
+}
+
+#[test]
+fn goodput_falls_little_more_than_the_loss() {
+    for ips in [LOOPBACK, ETHERNET] {
+        for (loss, least) in [(0, 0.93), (1, 0.85), (5, 0.6)] {
+            let goodput = goodput(ips, loss);
+            println!("{ips:?} at {loss}% loss: {goodput:.3}");
+            assert!(goodput >= least);
+        }
+    }
+}
+
+#[test]
+fn an_idle_pair_sends_nothing() {
+    let network = Network::new(6);
+    let [a, b] = &acquainted(&network, ETHERNET);
+    assert_eq!(
+        datagrams_in([a, b], || network.advance(Duration::from_secs(3600))),
+        0
+    );
+}

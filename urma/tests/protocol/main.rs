@@ -1,0 +1,5 @@
+//! The software provider's transport on the simulated network, where counts and times are exact.
+
+mod efficiency;
+mod node;
+mod reliability;
