@@ -10,6 +10,7 @@
 #[macro_use]
 mod output;
 
+mod conformance;
 mod devices;
 mod perf;
 mod ping;
@@ -44,6 +45,8 @@ enum Command {
     Ping(ping::Args),
     /// Measure the latency or bandwidth of one kind of operation
     Perf(perf::Args),
+    /// Check the provider against the rules of URMA
+    Conformance(conformance::Args),
     /// Run a C or C++ program, and its children, on soft-urma
     Run(run::Args),
     /// Write out the drop-in liburma, its headers and a pkg-config file
@@ -63,6 +66,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Devices(args) => devices::run(&args),
         Command::Ping(args) => ping::run(&args),
         Command::Perf(args) => perf::run(&args),
+        Command::Conformance(args) => conformance::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Sdk(args) => sdk::run(&args),
     }

@@ -125,7 +125,7 @@ fn reach(c: &mut Catalog) {
 fn checks(c: &mut Catalog) {
     type Bend = fn(&mut RJetty);
     use {Mode::*, Tier::*};
-    let table: [(&str, Tier, &str, Mode, Bend); 12] = [
+    let table: [(&str, Tier, &str, Mode, Bend); 11] = [
         ("rm_over_utp", Portable, "IMP-3", Rm, |r| {
             r.tp_type = TpType::Utp
         }),
@@ -159,9 +159,6 @@ fn checks(c: &mut Catalog) {
         ("rc_jfr", Portable, "IMP-10", RmJfs, |r| {
             (r.trans_mode, r.order_type) = (TransMode::Rc, OrderType::Ol);
         }),
-        ("shared_tp_on_a_plain_import", Portable, "IMP-11", Rm, |r| {
-            r.share_tp = true
-        }),
     ];
     for (name, tier, rules, mode, bend) in table {
         let body = move |t: &Bench| {
@@ -172,6 +169,16 @@ fn checks(c: &mut Catalog) {
         };
         c.add(tier, &format!("{name}_is_refused"), rules, Box::new(body));
     }
+    // liburma refuses this only for a driver that has no plain import, as udma has none.
+    c.pick("plain_import_may_share_its_path", "IMP-11", |t| {
+        let (mut a, b) = t.pair_with(Mode::Rc, &|shape| {
+            (shape.jfs.order_type, shape.jfr.order_type) = (OrderType::Ot, OrderType::Ot);
+        })?;
+        let mut remote = b.descriptor();
+        remote.share_tp = true;
+        a.connect_as(&remote, Some(b.token))?;
+        a.ping(&b)
+    });
     c.pick("ex_import_checks_the_path_type", "IMP-4", |t| {
         let end = t.end(Mode::Rm)?;
         let mut remote = end.descriptor();

@@ -1,0 +1,60 @@
+//! The suite on soft-urma, and the tests of the suite itself.
+
+mod mutants;
+mod rules;
+mod runner;
+mod wrapper;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use libtest_mimic::{Arguments, Trial};
+use soft_urma::{Config, SoftProvider};
+use urma_conformance::{Deviation, Suite};
+use urma_provider_api::Provider;
+
+/// A software provider with these settings, on a loopback address that other tests do not use.
+fn soft(settings: &[(&str, &str)]) -> Arc<dyn Provider> {
+    let mut config = Config::default();
+    let address = format!("127.77.{}.1", std::process::id() % 256);
+    config.set("SOFT_URMA_ADDR", &address).unwrap();
+    for (variable, value) in settings {
+        config.set(variable, value).unwrap();
+    }
+    Arc::new(SoftProvider::new(config))
+}
+
+/// A test that fails by panicking.
+fn trial(name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
+    Trial::test(name, || {
+        test();
+        Ok(())
+    })
+}
+
+/// Moving 2 GiB takes minutes without optimisation, so only `--release` or `--ignored` does it.
+fn spare_unoptimised(trial: Trial) -> Trial {
+    let is_huge = trial.name().contains("::largest::") && trial.name().ends_with("_arrives_whole");
+    trial.with_ignored_flag(is_huge && cfg!(debug_assertions))
+}
+
+fn main() -> ExitCode {
+    let suite = |settings| Suite::new(soft(settings)).picks(true);
+    let faults = suite(&[("SOFT_URMA_FAULTS", "loss=3%,dup=1%,reorder=2%")]);
+    let udma = suite(&[("SOFT_URMA_PROFILE", "udma")]).deviations(Deviation::UDMA);
+    let mut trials = rules::trials();
+    trials.extend(mutants::trials());
+    trials.extend(runner::trials());
+    for (prefix, suite) in [
+        ("clean::", suite(&[])),
+        ("faults::", faults),
+        ("udma::", udma),
+    ] {
+        trials.extend(suite.trials(prefix).unwrap());
+    }
+    let trials = trials.into_iter().map(spare_unoptimised).collect();
+    let mut arguments = Arguments::from_args();
+    // Cases mostly wait.
+    arguments.test_threads.get_or_insert(4);
+    libtest_mimic::run(&arguments, trials).exit_code()
+}
