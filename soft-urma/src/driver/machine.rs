@@ -80,6 +80,9 @@ impl Machine {
     /// A pass for a poller, which ends at its first record.
     pub(super) fn poll(&mut self, clock: &Clock, runtime: &dyn Runtime, records: &Records) {
         self.pass(clock, runtime, Some(records));
+        if self.engine.take_expects_write() {
+            runtime.note_waiting();
+        }
         if self.engine.is_gathering() && records.is_empty() {
             self.polls_since_post = self.polls_since_post.saturating_add(1);
             if self.polls_since_post >= POLLS_THAT_END_GATHERING {

@@ -101,6 +101,21 @@ impl Driver {
         self.take_over();
     }
 
+    /// Does one pass if the engine is free, and says whether a datagram came.
+    pub(crate) fn try_serve(&self) -> bool {
+        let Some(mut machine) = self.machine.try_lock() else {
+            return false;
+        };
+        let found = self.work_on(&mut machine, |machine| {
+            let before = machine.engine.report.tally.datagrams_received;
+            machine.pass(&self.clock, &*self.runtime, None);
+            machine.engine.report.tally.datagrams_received > before
+        });
+        drop(machine);
+        self.take_over();
+        found == Some(true)
+    }
+
     /// Whether a caller is inside the engine.
     pub(crate) fn is_busy(&self) -> bool {
         self.machine.is_locked()

@@ -2,6 +2,7 @@
 
 mod link;
 mod parking;
+mod spinning;
 mod thread;
 
 use std::io;

@@ -15,6 +15,7 @@ use mio::{Events, Interest, Poll, Registry, Token, Waker};
 use parking_lot::Mutex;
 
 use super::parking::Parking;
+use super::spinning::Spinning;
 use crate::driver::{Clock, Driver, Runtime, Waited};
 use crate::sys::{self, Alarm, Doorbell};
 use crate::time::Instant;
@@ -44,6 +45,8 @@ pub(super) struct Background {
     alarm_at: AtomicU64,
     parking: Parking,
     vain_polls: AtomicU32,
+    /// A caller has polled or waited since the thread last woke.
+    saw_caller: AtomicBool,
     ready_ports: SegQueue<u16>,
     stopping: AtomicBool,
     stage: Mutex<Stage>,
@@ -62,6 +65,7 @@ impl Background {
             alarm_at: AtomicU64::new(Instant::NEVER.nanos()),
             parking: Parking::default(),
             vain_polls: AtomicU32::new(0),
+            saw_caller: AtomicBool::new(true),
             ready_ports: SegQueue::new(),
             stopping: AtomicBool::new(false),
             stage: Mutex::new(Stage::New(poll, None)),
@@ -92,9 +96,10 @@ impl Background {
         let mut events = Events::with_capacity(64);
         // While parked: the present period, and its end.
         let mut look: Option<(Duration, Instant)> = None;
+        let mut spinning = Spinning::default();
         while !self.stopping.load(SeqCst) {
             let polled = match look {
-                None => poll.poll(&mut events, None),
+                None => poll.poll(&mut events, spinning.goes_on().then_some(Duration::ZERO)),
                 // epoll's own timeouts are whole milliseconds.
                 Some((_, at))
                     if sys::wait_readable(
@@ -126,6 +131,12 @@ impl Background {
             look = self.next_look(look, first, &driver);
             if !events.is_empty() || (was_parked && look.is_none()) {
                 driver.serve();
+            }
+            // A caller that is about needs the core more.
+            if look.is_some() || self.saw_caller.swap(false, Relaxed) {
+                spinning.stop();
+            } else {
+                spinning.spin(|| self.clock.now(), || driver.try_serve());
             }
         }
     }
@@ -212,6 +223,7 @@ impl Runtime for Background {
     }
 
     fn note_poll(&self, found: bool) {
+        self.saw_caller.store(true, Relaxed);
         if self.parking.note_poll() {
             self.serve_soon();
         }
@@ -227,6 +239,7 @@ impl Runtime for Background {
     }
 
     fn note_waiting(&self) {
+        self.saw_caller.store(true, Relaxed);
         self.vain_polls.store(0, Relaxed);
         if self.parking.unpark() {
             self.serve_soon();

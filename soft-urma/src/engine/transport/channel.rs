@@ -102,6 +102,8 @@ pub(super) struct Channel {
     /// The application has been replying at once, so answers wait to ride on its replies.
     expects_reply: bool,
     holds_for_reply: bool,
+    /// The peer has made a WRITE, which no record shows, since our requests last all ended alone.
+    pub(super) peer_wrote: bool,
 }
 
 impl Channel {
@@ -141,6 +143,7 @@ impl Channel {
             asked_at: None,
             expects_reply: false,
             holds_for_reply: false,
+            peer_wrote: false,
         }
     }
 

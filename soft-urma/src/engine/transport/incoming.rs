@@ -60,6 +60,12 @@ impl Engine {
         }
     }
 
+    /// Whether the last of our requests to a peer that takes turns at WRITEs has just ended without
+    /// the peer's next. The caller will then likely stop polling, and watch its memory.
+    pub(crate) fn take_expects_write(&mut self) -> bool {
+        std::mem::take(&mut self.transport.expects_write)
+    }
+
     #[cold]
     fn on_unusable(&mut self, port: u16, from: SocketAddr, unusable: Unusable) {
         match unusable {
@@ -173,7 +179,11 @@ impl Engine {
             had_requests |= self.on_frames(key, &held)?;
             self.transport.packet_pool.give(held);
         }
-        self.transport.channels[key].schedule_after_packet(had_requests, numbers.more != 0, now);
+        let channel = &mut self.transport.channels[key];
+        channel.schedule_after_packet(had_requests, numbers.more != 0, now);
+        if !had_requests && channel.unanswered == 0 {
+            self.transport.expects_write |= std::mem::take(&mut channel.peer_wrote);
+        }
         Ok(())
     }
 
@@ -187,6 +197,8 @@ impl Engine {
             had_requests |= matches!(frame.body, frame::Body::Request(..) | frame::Body::More);
             match &frame.body {
                 frame::Body::Request(len, request) => {
+                    self.transport.channels[key].peer_wrote |=
+                        matches!(request, frame::Request::Write(_));
                     self.on_request(stream, frame.op, *len, request, payload)?
                 }
                 frame::Body::More => self.on_more(stream, payload)?,

@@ -77,6 +77,8 @@ pub(super) struct Transport {
     channel_timer: Instant,
     stream_timer: Instant,
     rnr_timers: BinaryHeap<Reverse<(Instant, StreamKey)>>,
+    /// See [`Engine::take_expects_write`](super::Engine::take_expects_write).
+    expects_write: bool,
     /// The context is going: it executes nothing more.
     stopped: bool,
 }
@@ -106,6 +108,7 @@ impl Transport {
             channel_timer: Instant::NEVER,
             stream_timer: Instant::NEVER,
             rnr_timers: BinaryHeap::new(),
+            expects_write: false,
             stopped: false,
         }
     }
