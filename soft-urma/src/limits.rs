@@ -33,14 +33,20 @@ impl Limit {
         Self { max, rule }
     }
 
+    #[inline]
     pub(crate) fn check(self, field: &str, asked: impl Into<u64>) -> Result<()> {
-        let (asked, Self { max, rule }) = (asked.into(), self);
-        match asked <= max.into() {
-            true => Ok(()),
-            false => Err(Error::invalid(format!(
-                "{field} is {asked}, above the maximum of {max} [{rule}]"
-            ))),
+        match asked.into() {
+            asked if asked <= self.max.into() => Ok(()),
+            asked => Err(self.exceeded(field, asked)),
         }
+    }
+
+    #[cold]
+    fn exceeded(self, field: &str, asked: u64) -> Error {
+        let Self { max, rule } = self;
+        Error::invalid(format!(
+            "{field} is {asked}, above the maximum of {max} [{rule}]"
+        ))
     }
 
     pub(crate) fn check_depth(self, field: &str, depth: u32) -> Result<()> {

@@ -222,12 +222,17 @@ impl InlineSource {
     /// Appends the bytes at `addr`. False if the range starts at 0 or wraps.
     pub(crate) fn append_to(&self, addr: u64, len: u32, out: &mut Vec<u8>) -> bool {
         // SAFETY: readable by the contract of `new`, and only read before this returns.
-        let region = unsafe { Region::new(addr, len.into()) };
-        region
-            .as_ref()
-            .and_then(|region| region.slice(addr, len as usize))
-            .map(|slice| slice.append_to(out))
-            .is_some()
+        let Some(region) = (unsafe { Region::new(addr, len.into()) }) else {
+            return false;
+        };
+        out.reserve(region.len);
+        // SAFETY: the source is readable as above, and the room for it has just been reserved.
+        unsafe {
+            let source = std::ptr::with_exposed_provenance::<u8>(region.start);
+            source.copy_to_nonoverlapping(out.as_mut_ptr().add(out.len()), region.len);
+            out.set_len(out.len() + region.len);
+        }
+        true
     }
 }
 

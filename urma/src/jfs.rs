@@ -47,7 +47,8 @@ impl Jfs {
     /// Posts a request. A full queue is ENOMEM: poll, and try again.
     #[inline]
     pub fn post(&self, request: Request<'_>) -> Result<()> {
-        Ok(self.post_list(std::slice::from_ref(&request))?)
+        let queue = Sender::Jfs(self.handle());
+        post::send_one(self.context(), queue, &self.0.records.ledger, &request)
     }
 
     /// Posts several requests. Those before a refused one are posted (POST-2).

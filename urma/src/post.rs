@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::slice::from_ref;
+
 use smallvec::SmallVec;
 use urma_provider_api::{JettyHandle, JfrHandle, JfsHandle, RecvWr, SendWr, Sge, WrFlags};
 
@@ -21,6 +23,26 @@ pub(crate) enum Sender {
     Jetty(JettyHandle),
 }
 
+/// Posts one send request, as [`send`] would.
+pub(crate) fn send_one(
+    context: &Context,
+    queue: Sender,
+    ledger: &Ledger,
+    request: &Request<'_>,
+) -> Result<()> {
+    let mut entries = ledger.lock();
+    let mut sges = Sges::new();
+    gather_request(context, entries.is_in_order(), request, &mut sges)?;
+    let wr = lower(&entries, request, &sges, 0);
+    Ok(post_lowered(
+        context,
+        queue,
+        &mut entries,
+        from_ref(request),
+        &[wr],
+    )?)
+}
+
 /// Posts send requests, and enters the accepted ones in the queue's `ledger`.
 pub(crate) fn send(
     context: &Context,
@@ -30,42 +52,74 @@ pub(crate) fn send(
 ) -> Result<(), ListError> {
     let mut entries = ledger.lock();
     let in_order = entries.is_in_order();
-    let gather = |request: &Request<'_>, sges: &mut Sges| {
-        if !in_order && !request.flags.contains(WrFlags::SIGNALLED) {
-            return Err(Error::invalid(
-                "with outorder_comp, every request must be signalled",
-            ));
-        }
-        match request.local.inline {
-            [] => gather_buffers(context, &request.local.buffers, sges),
-            bytes => gather_inline(bytes, sges),
-        }
-    };
+    let gather =
+        |request: &Request<'_>, sges: &mut Sges| gather_request(context, in_order, request, sges);
     let post = |entries: &mut Entries, batch: &[Request<'_>], mut sges: &[Sge]| {
         let mut wrs = SmallVec::<[SendWr<'_>; BATCH]>::new();
         for (ahead, request) in batch.iter().enumerate() {
             let own;
             (own, sges) = sges.split_at(sge_count(request));
-            let target = entries.bound.as_ref().or(request.target);
-            wrs.push(request.lower(own, target.map(Target::handle), entries.ticket(ahead)));
+            wrs.push(lower(entries, request, own, ahead));
         }
-        // SAFETY: Inline bytes are borrowed for this call, and only SENDs and WRITEs can have them.
-        // All other SGEs lie in segments, which hand out only atomics. Those are borrowed until
-        // they are entered below, and the ledger then holds them until the request's record or a
-        // later one is polled or flushed, or the queue is deleted.
-        let result = unsafe {
-            match queue {
-                Sender::Jfs(jfs) => context.ops().post_jfs_wr(jfs, &wrs),
-                Sender::Jetty(jetty) => context.ops().post_jetty_send_wr(jetty, &wrs),
-            }
-        };
-        for request in accepted(batch, &result) {
-            let slices = request.local.buffers.slices();
-            entries.enter(request.user_ctx, slices, request.target);
-        }
-        result
+        post_lowered(context, queue, entries, batch, &wrs)
     };
     in_batches(&mut entries, requests, sge_count, gather, post)
+}
+
+#[inline]
+fn gather_request(
+    context: &Context,
+    in_order: bool,
+    request: &Request<'_>,
+    sges: &mut Sges,
+) -> Result<()> {
+    if !in_order && !request.flags.contains(WrFlags::SIGNALLED) {
+        return Err(Error::invalid(
+            "with outorder_comp, every request must be signalled",
+        ));
+    }
+    match request.local.inline {
+        [] => gather_buffers(context, &request.local.buffers, sges),
+        bytes => gather_inline(bytes, sges),
+    }
+}
+
+/// The provider's form of the request that will be entered after `ahead` others.
+#[inline]
+fn lower<'s>(
+    entries: &Entries,
+    request: &Request<'_>,
+    sges: &'s [Sge],
+    ahead: usize,
+) -> SendWr<'s> {
+    let target = entries.bound.as_ref().or(request.target);
+    request.lower(sges, target.map(Target::handle), entries.ticket(ahead))
+}
+
+/// Posts `wrs`, which are the lowered `requests`.
+#[inline(always)]
+fn post_lowered(
+    context: &Context,
+    queue: Sender,
+    entries: &mut Entries,
+    requests: &[Request<'_>],
+    wrs: &[SendWr<'_>],
+) -> Result<(), ListError> {
+    // SAFETY: Inline bytes are borrowed for this call, and only SENDs and WRITEs can have them.
+    // All other SGEs lie in segments, which hand out only atomics. Those are borrowed until
+    // they are entered below, and the ledger then holds them until the request's record or a
+    // later one is polled or flushed, or the queue is deleted.
+    let result = unsafe {
+        match queue {
+            Sender::Jfs(jfs) => context.ops().post_jfs_wr(jfs, wrs),
+            Sender::Jetty(jetty) => context.ops().post_jetty_send_wr(jetty, wrs),
+        }
+    };
+    for request in accepted(requests, &result) {
+        let slices = request.local.buffers.slices();
+        entries.enter(request.user_ctx, slices, request.target);
+    }
+    result
 }
 
 /// Posts receives, each with its `user_ctx`, and enters the accepted ones in the JFR's `ledger`.

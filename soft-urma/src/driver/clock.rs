@@ -4,11 +4,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{self, Duration, SystemTime};
 
+use rustix::time::{ClockId, clock_gettime};
+
 use crate::time::Instant;
 
 #[derive(Clone)]
 pub(crate) struct Clock {
     start: time::Instant,
+    /// The same moment, as [`monotonic_nanos`] gives it.
+    start_nanos: u64,
     /// Its start, as the time since 1970.
     start_date: Duration,
     /// Nanoseconds of virtual time.
@@ -20,6 +24,7 @@ impl Clock {
         let start_date = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
             start: time::Instant::now(),
+            start_nanos: monotonic_nanos(),
             start_date,
             simulated: None,
         }
@@ -28,15 +33,17 @@ impl Clock {
     pub(crate) fn simulated() -> Self {
         Self {
             start: time::Instant::now(),
+            start_nanos: monotonic_nanos(),
             start_date: Duration::ZERO,
             simulated: Some(Arc::default()),
         }
     }
 
+    #[inline]
     pub(crate) fn now(&self) -> Instant {
         match &self.simulated {
             Some(nanos) => Instant::from_nanos(nanos.load(Ordering::Relaxed)),
-            None => Instant::START + self.start.elapsed(),
+            None => Instant::from_nanos(monotonic_nanos() - self.start_nanos),
         }
     }
 
@@ -55,4 +62,11 @@ impl Clock {
     pub(crate) fn date(&self) -> Duration {
         self.start_date + self.now().since(Instant::START)
     }
+}
+
+/// Every call reads the clock, and the standard library's arithmetic costs as much as the reading.
+#[inline]
+fn monotonic_nanos() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -78,6 +78,7 @@ impl Machine {
     }
 
     /// A pass for a poller, which ends at its first record.
+    #[inline]
     pub(super) fn poll(&mut self, clock: &Clock, runtime: &dyn Runtime, records: &Records) {
         self.pass(clock, runtime, Some(records));
         if self.engine.take_expects_write() {
@@ -92,6 +93,7 @@ impl Machine {
     }
 
     /// Takes what has arrived and runs what is due. Returns whether the ports were left empty.
+    #[inline(always)] // As for `drain`.
     pub(super) fn pass(
         &mut self,
         clock: &Clock,
@@ -119,6 +121,7 @@ impl Machine {
         drained
     }
 
+    #[inline(always)] // Returns after a system call are mispredicted, so each level costs.
     fn drain(&mut self, port: u16, clock: &Clock, until: Option<&Records>) -> bool {
         for _ in 0..PORT_BUDGET {
             let Some(arrival) = self.link.receive(port, &mut self.buffer) else {

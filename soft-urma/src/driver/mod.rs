@@ -122,7 +122,15 @@ impl Driver {
     }
 
     /// Does one pass if one was asked for. More is left to the runtime, so no flood holds a caller.
+    #[inline]
     fn take_over(&self) {
+        if self.machine.is_asked() {
+            self.pass_if_asked();
+        }
+    }
+
+    #[inline(never)]
+    fn pass_if_asked(&self) {
         let Some(mut machine) = self.machine.take_over() else {
             return;
         };

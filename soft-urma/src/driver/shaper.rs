@@ -81,6 +81,7 @@ impl Shaper {
             .map_or(Instant::NEVER, |Reverse(delayed)| delayed.at)
     }
 
+    #[inline]
     pub(super) fn release_due(&mut self) {
         while self.next_release() <= self.now {
             self.release_next();
@@ -120,6 +121,7 @@ impl Shaper {
         }));
     }
 
+    #[inline]
     fn pass_on(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
         if let Some((capture, clock)) = &self.capture {
             for datagram in datagrams {
@@ -179,6 +181,7 @@ impl Link for Shaper {
         self.pass_on(port, to, &unharmed);
     }
 
+    #[inline]
     fn receive(&mut self, port: u16, buffer: &mut [u8]) -> Option<Arrival> {
         let arrival = self.link.receive(port, buffer)?;
         if let Some((capture, clock)) = &self.capture {

@@ -212,6 +212,7 @@ impl Completions {
     }
 
     /// Adds a record, whose polling gives `credit` to `polled`.
+    #[inline(always)]
     pub(super) fn push(
         &mut self,
         key: CqKey,

@@ -124,6 +124,7 @@ impl Engine {
     }
 
     /// Runs the timers that are due. `drained` says that no datagram waits, which might avert one.
+    #[inline]
     pub(crate) fn handle_timers(&mut self, drained: bool) {
         /// Beyond this the process itself was held up, and its peers may have been too.
         const ON_TIME: Duration = Duration::from_millis(20);

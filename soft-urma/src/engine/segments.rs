@@ -130,6 +130,7 @@ impl Segments {
     }
 
     /// Checks a local SGE. A foreign segment refuses the post; other faults fail the request.
+    #[inline]
     pub(super) fn check_local(&self, sge: &Sge) -> Result<Result<Piece, Failure>> {
         let Some(seg) = sge.seg else {
             return Ok(Err(Failure::NoLocalSegment));

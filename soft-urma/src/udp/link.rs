@@ -5,6 +5,8 @@ use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use rustix::net::sockopt::{Ipv4PathMtuDiscovery, set_ip_mtu_discover};
+use rustix::net::{self, RecvFlags, SendFlags};
 use socket2::SockRef;
 
 use super::thread::Background;
@@ -51,6 +53,10 @@ impl Link for UdpLink {
         self.buffer_size = options.recv_buffer_size()?;
         // On loopback a datagram is as long as a merged batch, and the plain call is quicker.
         self.gro |= !self.ip.is_loopback() && sys::enable_gro(&socket);
+        if self.ip.is_loopback() && self.ip.is_ipv4() {
+            // A datagram that is never fragmented needs no IP id, which the kernel gets by hashing.
+            _ = set_ip_mtu_discover(&socket, Ipv4PathMtuDiscovery::DO);
+        }
         let socket = Arc::new(socket);
         self.background.watch(port, &socket)?;
         self.sockets.insert(port, socket);
@@ -89,7 +95,7 @@ impl Link for UdpLink {
         while !datagrams.is_empty() {
             let (run, rest) = datagrams.split_at(if self.gso { segmentable(datagrams) } else { 1 });
             let sent = match run {
-                [Datagram { head, tail: None }] => socket.send_to(head, to).map(drop),
+                [Datagram { head, tail: None }] => send_whole(socket, to, head),
                 _ => sys::send_gathered(socket, to, run),
             };
             match sent {
@@ -116,11 +122,7 @@ impl Link for UdpLink {
         let socket = self.sockets.get(&port)?;
         let arrival = match self.gro {
             true => sys::receive_merged(socket, buffer),
-            false => socket.recv_from(buffer).map(|(len, from)| Arrival {
-                from,
-                len,
-                stride: len,
-            }),
+            false => receive_whole(socket, buffer),
         };
         // A scope or flow label would make one peer look like two.
         arrival.ok().map(|arrival| Arrival {
@@ -128,6 +130,25 @@ impl Link for UdpLink {
             ..arrival
         })
     }
+}
+
+// These two make the system call in place. The C library's wrappers are cancellation points, which
+// costs two atomic operations and a mispredicted return for each call.
+
+#[inline]
+fn send_whole(socket: &UdpSocket, to: SocketAddr, bytes: &[u8]) -> io::Result<()> {
+    net::sendto(socket, bytes, SendFlags::empty(), &to)?;
+    Ok(())
+}
+
+#[inline]
+fn receive_whole(socket: &UdpSocket, buffer: &mut [u8]) -> io::Result<Arrival> {
+    let (len, _, from) = net::recvfrom(socket, buffer, RecvFlags::empty())?;
+    Ok(Arrival {
+        from: from.ok_or(ErrorKind::InvalidData)?.try_into()?,
+        len,
+        stride: len,
+    })
 }
 
 /// How many datagrams from the start one segmented send can carry: equal ones, then a shorter one.

@@ -157,6 +157,7 @@ pub(crate) struct Frame {
 
 impl Frame {
     /// Takes a frame and its payload off the front of `bytes`.
+    #[inline(always)]
     pub(crate) fn parse<'a>(bytes: &mut &'a [u8]) -> Option<(Self, &'a [u8])> {
         let head: Head = take(bytes)?;
         let body = match head.kind {

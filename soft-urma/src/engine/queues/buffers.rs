@@ -20,6 +20,7 @@ impl BufferPools {
         }
     }
 
+    #[inline]
     pub(in crate::engine) fn recycle(&mut self, buffers: Buffers) {
         match buffers {
             Buffers::Many(pieces) => self.pieces.give(pieces),
@@ -39,17 +40,19 @@ pub(in crate::engine) enum Buffers {
 }
 
 impl Buffers {
-    /// Checks SGEs against their segments, skipping empty ones (OP-20).
+    /// Checks SGEs against their segments, skipping empty ones (OP-20). The rare failure is boxed,
+    /// which keeps queue entries small.
+    #[inline(always)]
     pub(super) fn registered(
         sges: &[Sge],
         segments: &Segments,
         pools: &mut BufferPools,
-    ) -> Result<Result<Self, Failure>> {
+    ) -> Result<Result<Self, Box<Failure>>> {
         let mut buffers = Self::Empty;
         for sge in sges.iter().filter(|sge| sge.len > 0) {
             let piece = match segments.check_local(sge)? {
                 Ok(piece) => piece,
-                Err(failure) => return Ok(Err(failure)),
+                Err(failure) => return Ok(Err(failure.into())),
             };
             match &mut buffers {
                 Self::Many(pieces) => pieces.push(piece),
@@ -64,6 +67,7 @@ impl Buffers {
         Ok(Ok(buffers))
     }
 
+    #[inline(always)]
     pub(super) fn inline(
         sges: &[Sge],
         len: usize,

@@ -73,7 +73,7 @@ impl Engine {
         if queue.posted() - queue.polled.slots() >= queue.cfg.depth.into() {
             return Err(self.send_queue_full(key));
         }
-        let (cfg, sges) = (queue.cfg, wr.op.local());
+        let (cfg, sges) = (&queue.cfg, wr.op.local());
         let limits = self.limits;
         let (kind, max_sge, max_inline, max_len) = match wr.op {
             Op::Write { .. } => (
@@ -140,14 +140,14 @@ impl Engine {
             None => Buffers::registered(sges, &self.segments, &mut self.pools)?,
         };
         let doomed = match kind.and_then(|kind| self.device.faults.fail(kind)) {
-            Some(status) => Some(Failure::Injected(status)),
+            Some(status) => Some(Failure::Injected(status).into()),
             None if cfg.trans_mode == TransMode::Um
                 && !matches!(kind, None | Some(OpKind::Send)) =>
             {
-                Some(Failure::OneSidedOnUm)
+                Some(Failure::OneSidedOnUm.into())
             }
-            None if len > max_len.max.into() => Some(Failure::TooLong(max_len)),
-            None => buffers.as_ref().err().copied(),
+            None if len > max_len.max.into() => Some(Failure::TooLong(max_len).into()),
+            None => buffers.as_ref().err().cloned(),
         };
 
         let queue = &mut self.send_queues[key];

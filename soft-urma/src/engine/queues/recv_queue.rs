@@ -23,7 +23,7 @@ use crate::wire::frame::Message;
 pub(in crate::engine) struct Receive {
     pub(in crate::engine) user_ctx: u64,
     /// A fault in its SGEs shows when a message comes (SEG-12).
-    pub(in crate::engine) buffers: Result<Buffers, Failure>,
+    pub(in crate::engine) buffers: Result<Buffers, Box<Failure>>,
     pub(super) len: u64,
 }
 
@@ -102,6 +102,7 @@ impl From<Refusal> for Unclaimed {
 
 impl Engine {
     /// The JFR, and the jetty if any, that may take a message.
+    #[inline(always)]
     fn route_message(
         &mut self,
         message: &Message,
@@ -155,6 +156,7 @@ impl Engine {
     }
 
     /// Takes the oldest receive for a message of `len` bytes. One that cannot hold it is used up.
+    #[inline(always)]
     pub(in crate::engine) fn claim_receive(
         &mut self,
         message: &Message,
@@ -206,7 +208,7 @@ impl Engine {
                 },
                 Refusal::ReceiveTooShort,
             )),
-            (_, Err(failure)) if scattered > 0 => Some((*failure, Refusal::ReceiveUnregistered)),
+            (_, Err(failure)) if scattered > 0 => Some((**failure, Refusal::ReceiveUnregistered)),
             _ => None,
         };
         let claim = Claim {
@@ -233,6 +235,7 @@ impl Engine {
         }
     }
 
+    #[inline(always)]
     pub(in crate::engine) fn complete_receive(
         &mut self,
         claim: Claim,

@@ -35,7 +35,7 @@ pub(in crate::engine) struct Wqe {
     pub(in crate::engine) buffers: Buffers,
     pub(in crate::engine) len: u32,
     /// The post found that it must fail.
-    pub(in crate::engine) doomed: Option<Failure>,
+    pub(in crate::engine) doomed: Option<Box<Failure>>,
     pub(in crate::engine) outcome: Option<CrStatus>,
     pub(in crate::engine) progress: Progress,
 }
@@ -231,12 +231,12 @@ impl Engine {
         let (number, mode) = (queue.taken_up, queue.cfg.trans_mode);
         let wqe = queue.wqe(number);
         let (fetches, ordered) = (wqe.fetches(), wqe.place_order != PlaceOrder::None);
-        let (doomed, is_nop) = (wqe.doomed, wqe.work.is_none());
+        let (doomed, is_nop) = (wqe.doomed.take(), wqe.work.is_none());
         queue.taken_up += 1;
         queue.fetching += u32::from(fetches);
         queue.ordered += u32::from(ordered);
         let result = match doomed {
-            Some(failure) => Err(failure),
+            Some(failure) => Err(*failure),
             None if is_nop => Ok(()),
             None if mode == TransMode::Um => self.send_unreliable(key, number),
             None => match self.join_stream(key, number) {

@@ -59,6 +59,15 @@ impl From<Refusal> for ReplyContent {
     }
 }
 
+/// What a new request does to those that wait to share a packet.
+pub(super) enum Gathering {
+    Starts,
+    /// It joins them, and their timer is set already.
+    GoesOn,
+    /// It leaves with them, as soon as the window lets it.
+    Ends,
+}
+
 pub(super) struct Channel {
     /// Names this end. The other end's differs in the lowest bit.
     pub(super) incarnation: u64,
@@ -185,8 +194,8 @@ impl Channel {
         self.probe_at = now + backoff(self.sender.probe_delay(), now.since(self.waiting_since));
     }
 
-    /// Notes a new request of `len` bytes. Returns whether it starts a gathering.
-    pub(super) fn note_request(&mut self, len: u32, now: Instant) -> bool {
+    /// Notes a new request of `len` bytes.
+    pub(super) fn note_request(&mut self, len: u32, now: Instant) -> Gathering {
         if let Some(asked_at) = self.asked_at.take() {
             self.expects_reply = now.since(asked_at) < HOLD;
         }
@@ -195,10 +204,16 @@ impl Channel {
         self.gathered_bytes += len as usize + 64;
         if self.sender.request_packets() < EAGER_PACKETS || self.gathered_bytes >= GATHER_BYTES {
             self.send_now();
-            return false;
+            return Gathering::Ends;
         }
-        self.send_at.advance_to(now + HOLD);
-        starts
+        if starts {
+            self.send_at.advance_to(now + HOLD);
+            return Gathering::Starts;
+        }
+        match self.send_at <= now {
+            true => Gathering::Ends,
+            false => Gathering::GoesOn,
+        }
     }
 
     /// Called after a packet from the peer, which said whether `more` follow it.

@@ -12,7 +12,15 @@ use crate::wire::datagram::{self, Body};
 
 impl Engine {
     /// Sends all that is due. The driver calls this after every other call.
+    #[inline]
     pub(crate) fn transmit(&mut self, link: &mut dyn Link) {
+        if !(self.transport.dirty.is_empty() && self.transport.outbox.is_empty()) {
+            self.transmit_due(link);
+        }
+    }
+
+    #[inline(never)]
+    fn transmit_due(&mut self, link: &mut dyn Link) {
         while let Some(key) = self.transport.dirty.pop() {
             if self.transport.channels.contains_key(key) {
                 self.transmit_channel(key, link);

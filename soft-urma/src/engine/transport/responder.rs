@@ -1,4 +1,7 @@
 //! The target's side: checks each operation before it touches memory, executes it, and answers.
+//!
+//! The steps of a transfer are always inlined, here and in the receive queue. Otherwise each copies
+//! the transfer and its record, which takes longer than a small message's own work.
 
 use urma_provider_api::{Access, AtomicOp, CrOpcode};
 
@@ -115,6 +118,7 @@ impl Engine {
         }
     }
 
+    #[inline(always)]
     fn reply(&mut self, (channel, stream): InboundKey, op: u32, content: ReplyContent) {
         let replies = &mut self.transport.touch(channel).replies;
         // An answer vouches for the successes before it, so it can take the place of one.
@@ -185,6 +189,7 @@ impl Engine {
         Ok(ReplyContent::OldValue(old.to_le_bytes(), width as u8))
     }
 
+    #[inline(always)]
     fn begin_transfer(
         &mut self,
         channel: ChannelKey,
@@ -228,6 +233,7 @@ impl Engine {
         Ok(transfer)
     }
 
+    #[inline(always)]
     fn continue_transfer(
         &mut self,
         key: InboundKey,
@@ -262,6 +268,7 @@ impl Engine {
         Ok(())
     }
 
+    #[inline(always)]
     fn store(&self, transfer: &mut Transfer, payload: &[u8]) -> Result<(), Refusal> {
         match (
             transfer.place,

@@ -8,6 +8,7 @@ use std::time::Duration;
 use slotmap::Key;
 use urma_provider_api::Eid;
 
+use super::channel::Gathering;
 use super::{ChannelKey, StreamKey};
 use crate::engine::Engine;
 use crate::engine::failure::Failure;
@@ -133,14 +134,16 @@ impl Engine {
             Some(_) => _ = self.list_stream(key),
             None => self.connect(key),
         }
-        if let Some(channel) = self.transport.streams[key].channel
-            && self
-                .transport
-                .touch(channel)
-                .note_request(payload_len, self.now)
-            && !self.transport.gathering.contains(&channel)
-        {
-            self.transport.gathering.push(channel);
+        let transport = &mut self.transport;
+        if let Some(channel) = transport.streams[key].channel {
+            match transport.channels[channel].note_request(payload_len, self.now) {
+                Gathering::GoesOn => return Ok(()),
+                Gathering::Starts if !transport.gathering.contains(&channel) => {
+                    transport.gathering.push(channel)
+                }
+                Gathering::Starts | Gathering::Ends => {}
+            }
+            transport.touch(channel);
         }
         Ok(())
     }
