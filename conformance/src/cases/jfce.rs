@@ -351,10 +351,10 @@ fn moderation(c: &mut Catalog) {
         b.node
             .modify_jfc(b.send_jfc, &JfcAttr::new(Some(1000), Some(16384)))?;
         b.node.rearm_jfc(b.send_jfc, false)?;
-        let start = std::time::Instant::now();
+        let start = b.node.now();
         b.post(&[b.wr(Op::Nop, 1)])?;
         bell.rings(b.send_jfc)?;
-        let held = start.elapsed();
+        let held = b.node.now() - start;
         ensure!(
             held >= Duration::from_millis(8),
             "a period of 16 ms held it for {held:?}"

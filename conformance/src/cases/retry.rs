@@ -1,6 +1,6 @@
 //! Receivers that are not ready, and peers that are gone.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::matrix::{REQUEST, Scene, Verb};
 use super::prelude::*;
@@ -55,10 +55,10 @@ fn not_ready(c: &mut Catalog) {
         let body = move |t: &Bench| {
             let (a, b) = patient(t, Mode::Rm, 3, 14)?;
             a.ping(&b)?;
-            let start = Instant::now();
+            let start = a.node.now();
             a.tell(1)?;
             a.ends(1, CrStatus::RNR_RETRY_CNT_EXC_ERR)?;
-            let (took, least) = (start.elapsed(), Duration::from_micros(3 * gap));
+            let (took, least) = (a.node.now() - start, Duration::from_micros(3 * gap));
             ensure!(
                 took >= least,
                 "three retries took {took:?}, under {least:?}"
@@ -191,10 +191,10 @@ fn dead_peers(c: &mut Catalog) {
     c.pick("dead_peer_shows_only_as_a_timeout", "TMO-2 TMO-4", |t| {
         let (a, _) = bereaved(t, Mode::Rm, 0)?;
         a.quiet()?;
-        let start = Instant::now();
+        let start = a.node.now();
         a.tell(1)?;
         a.ends(1, CrStatus::ACK_TIMEOUT_ERR)?;
-        let took = start.elapsed();
+        let took = a.node.now() - start;
         ensure!(
             took >= Duration::from_millis(128),
             "it gave up after {took:?}, under 128 ms"

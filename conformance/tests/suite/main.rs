@@ -3,6 +3,7 @@
 mod mutants;
 mod rules;
 mod runner;
+mod simulated;
 mod wrapper;
 
 use std::process::ExitCode;
@@ -52,6 +53,7 @@ fn main() -> ExitCode {
     ] {
         trials.extend(suite.trials(prefix).unwrap());
     }
+    trials.extend(simulated::trials());
     let trials = trials.into_iter().map(spare_unoptimised).collect();
     let mut arguments = Arguments::from_args();
     // Cases mostly wait.
