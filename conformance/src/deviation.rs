@@ -31,6 +31,7 @@ impl Deviation {
             "flush::*_yields_suspend_done",
             "udma calls every marker FLUSH_ERR_DONE (ST-14)",
         ),
+        Self::new("segments::user_iova_*", "udma has no user_iova (SEG-9)"),
         Self::new("groups::round_robin_*", "udma's groups only hash (GRP-3)"),
         Self::new(
             "import::plain_import_may_share_its_path",

@@ -1,5 +1,6 @@
 //! Jetty groups.
 
+use super::matrix::{Scene, Verb};
 use super::prelude::*;
 
 pub(super) fn add(c: &mut Catalog) {
@@ -177,6 +178,21 @@ fn delivery(c: &mut Catalog) {
         );
         a.connect(&member)?;
         a.ping(&member)
+    });
+    for verb in [Verb::Send, Verb::WriteImm, Verb::Write, Verb::Read] {
+        let name = format!("{}_reaches_the_only_member", verb.name());
+        c.portable(&name, "GRP-1 TOK-4", move |t| {
+            let group = Group::new(t, GroupPolicy::HashHint)?;
+            let member = group.member()?;
+            let pair = (group.sender(t, group.token)?, member);
+            Scene::between(pair, verb, Verb::Send.limit(t, Mode::Rm)?.min(bulk_len(t)))?.succeeds()
+        });
+    }
+    c.pick("stopped_member_is_passed_over", "GRP-4 ST-18", |t| {
+        let group = Group::new(t, GroupPolicy::HashHint)?;
+        let (stopped, left) = (group.member()?, group.member()?);
+        stopped.drain()?;
+        takers(&group.sender(t, group.token)?, &[&left], &[0, 1, 2]).map(drop)
     });
     c.portable("wrong_token_is_refused", "GRP-1 TOK-1", |t| {
         let group = Group::new(t, GroupPolicy::HashHint)?;

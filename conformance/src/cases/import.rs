@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use super::matrix::{Scene, Verb};
 use super::prelude::*;
 
 pub(super) fn add(c: &mut Catalog) {
@@ -64,6 +66,21 @@ fn reach(c: &mut Catalog) {
             },
         );
     }
+    // Where the peer's own process answers imports, nothing answers this one.
+    c.portable("import_from_a_deleted_context_ends_in_time", "IMP-8", |t| {
+        let (mut a, gone, alive) = (t.end(Mode::Rm)?, t.end(Mode::Rm)?, t.end(Mode::Rm)?);
+        t.close(&gone.node)?;
+        let start = a.node.now();
+        let result = a.import_as(&gone.descriptor(), Some(gone.token));
+        let took = a.node.now() - start;
+        // 30 s, and slack for a busy machine.
+        ensure!(
+            took < Duration::from_secs(45),
+            "the import took {took:?} to give {result:?}"
+        );
+        a.connect(&alive)?;
+        a.ping(&alive)
+    });
     c.portable("second_import_outlives_the_first", "IMP-9", |t| {
         let (mut a, b) = t.pair(Mode::Rm)?;
         let first = a.target.unwrap_or_default();
@@ -234,6 +251,28 @@ fn connect_over(end: &mut End, peer: &End, paths: [u64; 2], psns: [u32; 2]) -> C
 }
 
 fn paths(c: &mut Catalog) {
+    c.pick("path_keeps_its_retries_to_itself", "TMO-3", |t| {
+        let (a, b) = t.pair(Mode::Rm)?;
+        a.ping(&b)?;
+        b.listen(1)?;
+        let tpn = a.knock(&b)?.1.tpn;
+        invalid(b.node.modify_tp(tpn, &TpCfg::default(), &TpAttr::default()))?;
+        b.ping(&a)
+    });
+    for mode in Mode::RELIABLE {
+        // Hardware's guide stops CTP at 4 KiB, yet bRPC sends twice that.
+        let name = format!("{mode}_ctp_is_as_reliable_and_as_large_as_rtp");
+        c.pick(&name, "TMO-6 CAP-2", move |t| {
+            t.need_feature(DeviceFeatures::CTP)?;
+            let (mut a, b) = t.pair(mode)?;
+            let mut remote = b.descriptor();
+            remote.tp_type = TpType::Ctp;
+            a.connect_as(&remote, Some(b.token))?;
+            (0..50).try_for_each(|_| a.ping(&b))?;
+            let len = Verb::Send.limit(t, mode)?.min(bulk_len(t));
+            Scene::between((a, b), Verb::Send, len)?.succeeds()
+        });
+    }
     c.portable("tp_list_needs_a_capacity", "IMP-19", |t| {
         let end = t.end(Mode::Rm)?;
         invalid(end.node.get_tp_list(&tp_query(&end, &end), 0))

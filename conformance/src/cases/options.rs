@@ -6,6 +6,7 @@ pub(super) fn add(c: &mut Catalog) {
     life_cycle(c);
     values(c);
     dependencies(c);
+    effects(c);
 }
 
 /// The options of its depth, its id and its producer index.
@@ -114,6 +115,7 @@ fn values(c: &mut Catalog) {
         (Kind::Jfs, Opt::JFS_DEPTH, 128),
         (Kind::Jfs, Opt::JFS_PRIORITY, 3),
         (Kind::Jfs, Opt::JFS_MAX_SGE, 1),
+        (Kind::Jfs, Opt::JFS_MAX_RSGE, 1),
         (Kind::Jfs, Opt::JFS_RNR_RETRY, 2),
         (Kind::Jfs, Opt::JFS_ERR_TIMEOUT, 9),
         (Kind::Jfs, Opt::JFS_USER_CTX, WIDE),
@@ -181,4 +183,62 @@ fn dependencies(c: &mut Catalog) {
             },
         );
     }
+}
+
+fn effects(c: &mut Catalog) {
+    c.portable(
+        "jfr_is_guarded_by_the_token_it_was_set",
+        "OPT-2 TOK-1",
+        |t| {
+            let (mut a, mut b) = t.pair(Mode::RmJfs)?;
+            let (mut plan, token) = (b.node.plan(Kind::Jfr)?, fresh_token());
+            plan.jfr.jfc = Some(b.recv_jfc);
+            let jfr = b.node.alloc_jfr(&plan.jfr)?;
+            b.node.note_allocated(Object::Jfr(jfr));
+            let value = OptValue::Int(token.0.into());
+            b.node.set_jfr_opt(jfr, Opt::JFR_TOKEN_VALUE, value)?;
+            b.jfr = b.node.active_jfr(jfr)?;
+            a.connect_as(&b.descriptor(), Some(token))?;
+            a.ping(&b)?;
+            a.connect_as(&b.descriptor(), Some(plan.jfr.token))?;
+            b.listen(1)?;
+            a.tell(1)?;
+            a.errs(1)
+        },
+    );
+    for (kind, mode) in super::states::SENDERS {
+        let name = format!("{kind}_obeys_the_retries_it_was_set");
+        c.portable(&name, "OPT-2 RNR-1", move |t| {
+            let (mut a, _b) = t.pair(mode)?;
+            let mut plan = a.node.plan(kind)?;
+            (plan.jfs.jfc, plan.jetty.jfr) = (Some(a.send_jfc), Some(a.jfr.handle));
+            let object = plan.alloc()?;
+            object.set(&*a.node, Opt::JFS_RNR_RETRY, OptValue::Int(0))?;
+            a.sender = object.activate(&*a.node)?;
+            a.tell(1)?;
+            a.ends(1, CrStatus::RNR_RETRY_CNT_EXC_ERR)
+        });
+    }
+    // Hardware counts a send queue in blocks (POST-4).
+    c.pick("indexes_count_what_was_posted_and_polled", "OPT-5", |t| {
+        let (a, b) = t.pair(Mode::RmJfs)?;
+        (0..3).try_for_each(|_| a.ping(&b))?;
+        b.listen(1)?;
+        a.post(&[a.wr(Op::Nop, 1)])?;
+        let (jfs, jfr) = (a.sender.object, b.receiver().0);
+        for (end, object, opt, count) in [
+            (&a, jfs, Opt::JFS_PI, 4),
+            (&a, jfs, Opt::JFS_CI, 3),
+            (&b, jfr, Opt::JFR_PI, 4),
+            (&b, jfr, Opt::JFR_CI, 3),
+            (&b, Object::Jfc(b.recv_jfc), Opt::JFC_PI, 3),
+            (&a, Object::Jfc(a.send_jfc), Opt::JFC_CI, 3),
+        ] {
+            ensure_eq!(
+                (opt, object.get(&*end.node, opt)?),
+                (opt, OptValue::Int(count))
+            );
+        }
+        Ok(())
+    });
 }

@@ -69,6 +69,32 @@ fn registering(c: &mut Catalog) {
         scene.succeeds()
     });
     for verb in [Verb::Write, Verb::Read] {
+        let name = verb.name();
+        c.pick(
+            &format!("unpinned_segment_serves_a_{name}"),
+            "SEG-9",
+            move |t| {
+                t.need_feature(DeviceFeatures::NON_PIN)?;
+                let mut scene = Scene::new(t, verb, Mode::Rm)?;
+                scene.register_theirs(&|cfg| cfg.flags = SegFlags::NON_PIN)?;
+                scene.succeeds()
+            },
+        );
+        c.pick(
+            &format!("user_iova_is_the_address_of_a_{name}"),
+            "SEG-9",
+            move |t| {
+                const IOVA: u64 = 1 << 20;
+                let mut scene = Scene::new(t, verb, Mode::Rm)?;
+                scene
+                    .register_theirs(&|cfg| (cfg.flags, cfg.iova) = (SegFlags::USER_IOVA, IOVA))?;
+                ensure_eq!(scene.theirs.info.seg.va, IOVA);
+                scene.offset = scene.theirs.sge(0, 0).addr.wrapping_sub(IOVA) as i64;
+                scene.is_refused(Some(CrStatus::REM_ACCESS_ABORT_ERR))?;
+                scene.offset = 8;
+                scene.succeeds()
+            },
+        );
         c.pick(
             &format!("unaligned_segment_bounds_a_{}_exactly", verb.name()),
             "SEG-7",

@@ -71,6 +71,9 @@ const OUTBOUND: Applies = |verb, _| verb.is_send() || verb.is_write();
 const INBOUND_ON_RM: Applies = |verb, mode| !OUTBOUND(verb, mode) && ALL_ON_RM(verb, mode);
 const ALL_ON_RM: Applies = |verb, mode| ALL(verb, mode) && mode == Mode::Rm;
 const ONE_SIDED: Applies = |verb, mode| !verb.is_send() && ALL(verb, mode);
+/// Width matters to a range, so RM tries each.
+const RANGED: Applies = |verb, mode| ONE_SIDED(verb, mode) || ATOMICS_ON_RM(verb, mode);
+const RANGED_ON_RM: Applies = |verb, mode| !verb.is_send() && mode == Mode::Rm;
 const ONE_SIDED_ON_RM: Applies = |verb, mode| !verb.is_send() && ALL_ON_RM(verb, mode);
 const ATOMICS: Applies = |verb, _| verb.width().is_some();
 const ATOMICS_ON_RM: Applies = |verb, mode| verb.width().is_some() && mode == Mode::Rm;
@@ -91,10 +94,11 @@ pub(super) const SITUATIONS: &[Situation] = &[
     pick("misaligned", "OP-13", ATOMICS, misaligned_atomic),
     pick("at_the_extremes", "OP-13", ATOMICS_ON_RM, at_the_extremes),
     pick("compare_fails", "OP-13", CAS, compare_fails),
-    portable("at_both_edges", "SEG-9", ONE_SIDED_ON_RM, at_both_edges),
+    portable("at_both_edges", "SEG-9", RANGED_ON_RM, at_both_edges),
     portable("with_just_the_right", "SEG-1 SEG-2", ONE_SIDED_ON_RM, with_just_the_right),
-    trespass("before_the_start", "TOK-1 SEG-9", ONE_SIDED, before_the_start),
-    trespass("past_the_end", "TOK-1 SEG-9", ONE_SIDED, past_the_end),
+    trespass("before_the_start", "TOK-1 SEG-9", RANGED, before_the_start),
+    trespass("past_the_end", "TOK-1 SEG-9", RANGED, past_the_end),
+    pick("across_the_end", "SEG-7 TOK-6", ATOMICS_ON_RM, across_the_end),
     trespass("wrong_token", "TOK-1 TOK-4 TOK-5 SEG-10", ONE_SIDED, wrong_token),
     trespass("wrong_token_id", "TOK-1 SEG-10", ONE_SIDED, wrong_token_id),
     trespass("without_the_right", "SEG-2", ONE_SIDED, without_the_right),
@@ -241,6 +245,14 @@ fn past_the_end(scene: &mut Scene) -> Check {
     scene.offset = scene.theirs.len();
     scene.set_word(scene.compare);
     Ok(())
+}
+
+/// The word is aligned, and the segment ends one byte short of it.
+fn across_the_end(t: &Bench, verb: Verb, mode: Mode) -> Check {
+    let mut scene = Scene::new(t, verb, mode)?;
+    let len = START as u64 + u64::from(scene.len()) - 1;
+    scene.register_theirs(&|cfg| cfg.len = len)?;
+    scene.is_refused(Some(CrStatus::REM_ACCESS_ABORT_ERR))
 }
 
 fn wrong_token(scene: &mut Scene) -> Check {
