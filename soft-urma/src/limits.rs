@@ -1,8 +1,8 @@
 //! The one table of what each profile allows. The device reports it and the engine enforces it.
 
 use urma_provider_api::{
-    AtomicFeatures, CrStatus, DeviceAttr, DeviceFeatures, Error, Mtu, OrderTypes, PortAttr,
-    PortState, PriorityInfo, Result, Status, TpTypes, TransModes,
+    AtomicFeatures, DeviceAttr, DeviceFeatures, Error, Mtu, OrderTypes, PortAttr, PortState,
+    PriorityInfo, Result, Status, TpTypes, TransModes,
 };
 
 use crate::config::Profile;
@@ -65,7 +65,10 @@ impl Limit {
             true => Ok(()),
             false => Err(Error::new(
                 Status::ENOMEM,
-                format!("{field} is {}, and all are in use", self.max),
+                format!(
+                    "{field} is {}, and all are in use [{}]",
+                    self.max, self.rule
+                ),
             )),
         }
     }
@@ -83,6 +86,8 @@ pub(crate) enum Feature {
     ResumeSuspended,
     UserIova,
     DefaultJfrSge,
+    /// A marker of its own for SUSPENDED.
+    SuspendDone,
 }
 
 pub(crate) struct Limits {
@@ -99,12 +104,16 @@ pub(crate) struct Limits {
     /// What a send queue's `max_sge` and `max_inline_data` of 0 are granted (NEW-5).
     pub(crate) default_sge: u8,
     pub(crate) default_inline: u32,
-    /// The marker of a SUSPENDED queue (ST-14).
-    pub(crate) suspend_marker: CrStatus,
-    /// The values that `rx_threshold` is rounded down to; empty for any (EVT-5).
-    pub(crate) rx_thresholds: &'static [u32],
+    /// The rule behind a queue that was granted none.
+    zero_size_rule: &'static str,
+    /// The values that `rx_threshold` is rounded down to, empty for any, and the rule.
+    pub(crate) rx_thresholds: (&'static [u32], &'static str),
     /// The bits of a uasid that can be set (INIT-5).
     pub(crate) uasid_mask: u32,
+    /// The most completion events that one wait returns (JFC-12).
+    pub(crate) events_per_wait: usize,
+    /// Whether the device fills in its order types and TP types (CAP-6).
+    reports_path_types: bool,
     missing: &'static [(Feature, Status, &'static str)],
 }
 
@@ -121,9 +130,11 @@ const FULL: Limits = Limits {
     message: Limit::new(1 << 31, "OP-22"),
     default_sge: 32,
     default_inline: 1024,
-    suspend_marker: CrStatus::WR_SUSPEND_DONE,
-    rx_thresholds: &[],
+    zero_size_rule: "NEW-5",
+    rx_thresholds: (&[], "EVT-5"),
     uasid_mask: 0x00ff_ffff,
+    events_per_wait: usize::MAX,
+    reports_path_types: true,
     missing: &[],
 };
 
@@ -140,9 +151,11 @@ const UDMA: Limits = Limits {
     message: Limit::new(65_536, "udma: CAP-1"),
     default_sge: 0,
     default_inline: 0,
-    suspend_marker: CrStatus::WR_FLUSH_ERR_DONE,
-    rx_thresholds: &[0, 64, 512, 4096],
+    zero_size_rule: "udma: NEW-5",
+    rx_thresholds: (&[0, 64, 512, 4096], "udma: EVT-5"),
     uasid_mask: 0,
+    events_per_wait: 16,
+    reports_path_types: false,
     missing: &[
         (
             Feature::OtherAtomics,
@@ -184,6 +197,11 @@ const UDMA: Limits = Limits {
             Status::EINVAL,
             "a JFR's max_sge cannot be 0 [udma: NEW-4]",
         ),
+        (
+            Feature::SuspendDone,
+            Status::FAIL,
+            "the marker of SUSPENDED is WR_FLUSH_ERR_DONE, never WR_SUSPEND_DONE [udma: ST-14]",
+        ),
     ],
 };
 
@@ -204,6 +222,11 @@ impl Limits {
             Some(&(_, status, reason)) => Err(Error::new(status, reason)),
             None => Ok(()),
         }
+    }
+
+    /// The limit that a send queue's own `max_sge` or `max_inline_data` sets.
+    pub(crate) fn granted(&self, max: u32, rule: &'static str) -> Limit {
+        Limit::new(max, if max == 0 { self.zero_size_rule } else { rule })
     }
 
     /// What a device with these limits reports.
@@ -245,9 +268,12 @@ impl Limits {
         cap.trans_modes = TransModes::all();
         (cap.congestion_ctrl_alg, cap.ceq_cnt, cap.max_tp_in_tpg) = (1, 1, 1);
         (cap.max_eid_cnt, cap.page_size_cap) = (eid_count as u32, 4096);
-        (cap.rm_order_cap, cap.rc_order_cap) = (OrderTypes::OI, OrderTypes::OT | OrderTypes::OL);
-        [cap.rm_tp_cap, cap.rc_tp_cap] = [TpTypes::RTP | TpTypes::CTP; 2];
-        cap.um_tp_cap = TpTypes::UTP;
+        if self.reports_path_types {
+            (cap.rm_order_cap, cap.rc_order_cap) =
+                (OrderTypes::OI, OrderTypes::OT | OrderTypes::OL);
+            [cap.rm_tp_cap, cap.rc_tp_cap] = [TpTypes::RTP | TpTypes::CTP; 2];
+            cap.um_tp_cap = TpTypes::UTP;
+        }
         // UMQ and URPC look for an entry with exactly the one type that they want.
         cap.priority_info = std::array::from_fn(|priority| {
             let tp_types = match priority {

@@ -214,13 +214,13 @@ impl JettyOps for Context {
 
         fn import_jetty(remote: &RJetty, token: Option<Token>) -> TargetInfo { engine.import_jetty(remote, token, None, link) }
         fn unimport_jetty(target: TargetHandle) -> () { engine.unimport(target, false) }
-        fn unimport_jetty_async(target: TargetHandle) -> () { engine.unimport(target, false) }
+        fn unimport_jetty_async(target: TargetHandle) -> () { engine.limits().require(Feature::Notifiers).and_then(|()| engine.unimport(target, false)) }
         fn advise_jetty(jetty: JettyHandle, target: TargetHandle) -> () { engine.advise_jetty(jetty, target) }
         fn unadvise_jetty(jetty: JettyHandle, target: TargetHandle) -> () { engine.advise_jetty(jetty, target) }
         fn advise_jetty_async(jetty: JettyHandle, target: TargetHandle, _done: AdviseCallback) -> () { engine.advise_jetty(jetty, target) }
         fn bind_jetty(jetty: JettyHandle, target: TargetHandle) -> () { engine.bind(jetty, target, None) }
         fn unbind_jetty(jetty: JettyHandle) -> () { engine.unbind(jetty) }
-        fn unbind_jetty_async(jetty: JettyHandle) -> () { engine.unbind(jetty) }
+        fn unbind_jetty_async(jetty: JettyHandle) -> () { engine.limits().require(Feature::Notifiers).and_then(|()| engine.unbind(jetty)) }
     }
 
     fn import_jetty_async(

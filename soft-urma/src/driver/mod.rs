@@ -28,9 +28,10 @@ use crate::time::Instant;
 
 /// How long a context that is going waits for its peers to take its last answers.
 const LINGER: Duration = Duration::from_millis(200);
-/// How long a deletion waits for acknowledgements of events, and from when that is a mistake.
+/// How long a deletion waits for acknowledgements of events, and from when that is a mistake. A
+/// correct program's other thread may be slow to acknowledge on a busy machine.
 const ACK_PATIENCE: Duration = Duration::from_secs(5);
-const ACK_OVERDUE: Duration = Duration::from_millis(100);
+const ACK_OVERDUE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Driver {
     /// Empty once the context is closed.

@@ -68,7 +68,10 @@ impl Engine {
         if jfcs.is_empty() {
             return Err(Error::invalid("jfc_cnt is 0 [JFC-13]"));
         }
-        let count = jfcs.len().min(events.len());
+        let count = jfcs
+            .len()
+            .min(events.len())
+            .min(self.limits.events_per_wait);
         for (slot, key) in jfcs.iter_mut().zip(events.drain(..count)) {
             let cq = &mut completions.cqs[key];
             cq.waiting_events -= 1;

@@ -8,8 +8,8 @@ use urma_provider_api::{
 use super::life_cycle::{Active, Queue, Queues};
 use super::option::Field;
 use super::{Objects, check_token_policy};
-use crate::engine::Engine;
 use crate::engine::queues::{Endpoint, RecvQueue, RqKey};
+use crate::engine::{Engine, Topic};
 use crate::limits::{Feature, Limit, MAX_JFR_DEPTH, MAX_JFR_SGE};
 use crate::link::Link;
 
@@ -147,14 +147,20 @@ impl Engine {
         }
         if let Some(asked) = attr.rx_threshold {
             let queue = &mut self.recv_queues[key];
-            queue.rx_threshold = self
-                .limits
-                .rx_thresholds
+            let (steps, rule) = self.limits.rx_thresholds;
+            queue.rx_threshold = steps
                 .iter()
                 .copied()
                 .rfind(|&step| step <= asked)
                 .unwrap_or(asked);
             queue.watches_threshold = true;
+            if queue.rx_threshold != asked {
+                let line = format_args!(
+                    "JFR {id}: rx_threshold {asked} is rounded down to {} [{rule}]",
+                    queue.rx_threshold
+                );
+                self.report.log(Topic::Call, line);
+            }
             self.check_threshold(key);
         }
         Ok(())

@@ -89,17 +89,18 @@ impl Engine {
 
     /// A request that may yet touch the segment, in words.
     fn posted_user_of(&self, seg: SegHandle) -> Option<String> {
-        let send = self
-            .send_queues
-            .values()
-            .filter(|queue| queue.state == JettyState::Ready)
-            .find_map(|queue| {
-                let wqe = queue
-                    .wqes
-                    .iter()
-                    .find(|wqe| wqe.outcome.is_none() && wqe.buffers.uses(seg))?;
-                Some(format!("a posted request of {queue}, {wqe}"))
-            });
+        let send = self.send_queues.values().find_map(|queue| {
+            let live = match queue.state {
+                JettyState::Ready => queue.wqes.len(),
+                _ => (queue.taken_up - queue.first) as usize,
+            };
+            let wqe = queue
+                .wqes
+                .iter()
+                .take(live)
+                .find(|wqe| wqe.outcome.is_none() && wqe.buffers.uses(seg))?;
+            Some(format!("a posted request of {queue}, {wqe}"))
+        });
         send.or_else(|| {
             self.recv_queues.values().find_map(|queue| {
                 let receive = queue.receives.iter().find(|receive| {

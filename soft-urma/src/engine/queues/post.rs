@@ -112,7 +112,7 @@ impl Engine {
                 limits.message,
             ),
         };
-        Limit::new(cfg.max_sge.into(), "OP-17").check(
+        limits.granted(cfg.max_sge.into(), "OP-17").check(
             "the number of SGEs (limited by the queue's max_sge)",
             sges.len() as u64,
         )?;
@@ -125,7 +125,7 @@ impl Engine {
         let len = total_len(sges);
         let buffers = match max_inline.filter(|_| wr.flags.contains(WrFlags::INLINE)) {
             Some(max_inline) => {
-                Limit::new(cfg.max_inline_data, "OP-19").check(
+                limits.granted(cfg.max_inline_data, "OP-19").check(
                     "the inline length (limited by the queue's max_inline_data)",
                     len,
                 )?;

@@ -10,10 +10,11 @@ use urma_provider_api::{
 };
 
 use super::{Buffers, RqKey, SqKey};
-use crate::engine::Engine;
 use crate::engine::completions::{CqKey, Credit, Polled};
 use crate::engine::failure::Failure;
 use crate::engine::transport::{Progress, StreamKey};
+use crate::engine::{Engine, Topic};
+use crate::limits::Feature;
 use crate::wire::frame::Request;
 
 /// A remote queue, as a request needs it.
@@ -285,7 +286,15 @@ impl Engine {
         let queue = &mut self.send_queues[key];
         if queue.first == queue.taken_up {
             queue.owes_suspend_marker = false;
-            self.make_marker(key, self.limits.suspend_marker);
+            let status = match self.limits.require(Feature::SuspendDone) {
+                Ok(()) => CrStatus::WR_SUSPEND_DONE,
+                Err(missing) => {
+                    let line = format_args!("{queue}: {}", missing.reason());
+                    self.report.log(Topic::Completion, line);
+                    CrStatus::WR_FLUSH_ERR_DONE
+                }
+            };
+            self.make_marker(key, status);
         }
     }
 
