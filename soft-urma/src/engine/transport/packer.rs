@@ -3,11 +3,12 @@
 use slotmap::Key;
 
 use super::channel::ReplyContent;
-use super::stream::op_number;
+use super::stream::{Stream, op_number};
 use super::{ChannelKey, StreamKey};
 use crate::channel::Packet;
 use crate::engine::Engine;
 use crate::engine::failure::Failure;
+use crate::engine::queues::SendQueue;
 use crate::engine::segments::Piece;
 use crate::wire::Refusal;
 use crate::wire::datagram::DATA_HEADER_LEN;
@@ -179,6 +180,9 @@ impl Engine {
         let Some(number) = stream.cursor.filter(|_| stream.rnr_until.is_none()) else {
             return Turn::Idle;
         };
+        if stream.reads > 0 && disturbs_a_read(queue, stream, number) {
+            return Turn::Idle;
+        }
         let wqe = queue.wqe(number);
         let Some((request, ..)) = &wqe.work else {
             return Turn::Idle;
@@ -191,10 +195,6 @@ impl Engine {
         let is_read = matches!(request, Request::Read(..));
         if (!progress.begun && !channel.takes_operation()) || (is_read && !channel.takes_read()) {
             return Turn::Throttled;
-        }
-        // A READ's data is fetched as it is sent, and again if lost, so nothing may change it yet.
-        if !progress.begun && stream.reads > 0 && overwrites(request, wqe.len, &stream.read_range) {
-            return Turn::Idle;
         }
 
         let frame = |body| Frame {
@@ -260,6 +260,29 @@ impl Engine {
         draft.packet.has_requests = true;
         Turn::Wrote
     }
+}
+
+/// A READ's data is fetched as it is sent, and again if lost, so nothing may change it yet.
+fn disturbs_a_read(queue: &SendQueue, stream: &Stream, number: u64) -> bool {
+    let Some(wqe) = queue.find(number).filter(|wqe| !wqe.progress.begun) else {
+        return false;
+    };
+    let hits = |range: &_| {
+        wqe.request()
+            .is_some_and(|request| overwrites(request, wqe.len, range))
+    };
+    // The range that covers all READs is only a short cut. To go by it would make a run depend on
+    // where buffers happen to lie.
+    hits(&stream.read_range)
+        && std::iter::successors(queue.find(stream.head), |wqe| {
+            queue.find(wqe.progress.next.filter(|&next| next < number)?)
+        })
+        .any(|earlier| match earlier.request() {
+            Some(Request::Read(access, _)) if earlier.outcome.is_none() => {
+                hits(&addresses(access.addr.get(), earlier.len))
+            }
+            _ => false,
+        })
 }
 
 fn addresses(start: u64, len: u32) -> std::ops::Range<u64> {
