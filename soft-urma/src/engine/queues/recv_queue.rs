@@ -1,6 +1,6 @@
 //! A receive queue: finds the receive for a message, and completes it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -39,8 +39,9 @@ pub(in crate::engine) struct RecvQueue {
     pub(in crate::engine) rx_threshold: u32,
     /// JFR_LIMIT comes once per setting (EVT-6).
     pub(in crate::engine) watches_threshold: bool,
-    /// Peers' streams that found no receive, to be invited back.
-    pub(in crate::engine) waiting: VecDeque<InboundKey>,
+    /// Peers' streams that found no receive, to be invited back in the order of their tickets.
+    pub(in crate::engine) waiting: BTreeMap<u64, InboundKey>,
+    pub(in crate::engine) last_ticket: u64,
     /// How many jetties share it.
     pub(in crate::engine) jetties: u32,
 }
@@ -58,7 +59,8 @@ impl RecvQueue {
             polled: Arc::default(),
             rx_threshold: 0,
             watches_threshold: false,
-            waiting: VecDeque::new(),
+            waiting: BTreeMap::new(),
+            last_ticket: 0,
             jetties: 0,
         }
     }

@@ -15,13 +15,13 @@ use crate::wire::Refusal;
 use crate::wire::frame::{self, Answer, Chunk, Message, Operands, Request};
 
 /// Most streams, over all peers, that may be in mid-operation or held up.
-const MAX_INBOUND: usize = 1 << 18;
+pub(super) const MAX_INBOUND: usize = 1 << 18;
 
 #[allow(clippy::large_enum_variant)] // A box would allocate on the data path.
 pub(super) enum Inbound {
     Receiving(Transfer),
-    /// It found no receive in this queue. Its frames are dropped until it resumes.
-    NotReady(RqKey),
+    /// It waits for a receive in this queue, with this ticket. Its frames are dropped till it resumes.
+    NotReady(RqKey, u64),
 }
 
 /// A SEND or a WRITE that has passed its checks.
@@ -48,7 +48,7 @@ impl Engine {
         payload: &[u8],
     ) -> Result<(), Violation> {
         if self.transport.channels[key.0].inbound > 0 {
-            if let Some(Inbound::NotReady(_)) = self.transport.inbound.get(&key) {
+            if let Some(Inbound::NotReady(..)) = self.transport.inbound.get(&key) {
                 return Ok(());
             }
             self.forget_inbound(key);
@@ -83,10 +83,12 @@ impl Engine {
             }
             Err(Unclaimed::NotReady(rq)) => {
                 let queue = &mut self.recv_queues[rq];
-                queue.waiting.push_back(key);
+                queue.last_ticket += 1;
+                let ticket = queue.last_ticket;
+                queue.waiting.insert(ticket, key);
                 let answer = Answer::NotReady(queue.cfg.min_rnr_timer);
                 self.reply(key, op, ReplyContent::Answer(answer));
-                return self.keep_inbound(key, Inbound::NotReady(rq));
+                return self.keep_inbound(key, Inbound::NotReady(rq, ticket));
             }
         }
         Ok(())
@@ -316,7 +318,7 @@ impl Engine {
             .filter(|inbound| matches!(inbound, Inbound::Receiving(_)))?;
         match self.take_inbound(key)? {
             Inbound::Receiving(transfer) => Some(transfer),
-            Inbound::NotReady(_) => None,
+            Inbound::NotReady(..) => None,
         }
     }
 
@@ -326,11 +328,9 @@ impl Engine {
             Some(Inbound::Receiving(Transfer {
                 claim: Some(claim), ..
             })) => self.return_receive(claim),
-            Some(Inbound::NotReady(rq)) => {
-                if let Some(queue) = self.recv_queues.get_mut(rq)
-                    && let Some(place) = queue.waiting.iter().position(|&waiting| waiting == key)
-                {
-                    queue.waiting.remove(place);
+            Some(Inbound::NotReady(rq, ticket)) => {
+                if let Some(queue) = self.recv_queues.get_mut(rq) {
+                    queue.waiting.remove(&ticket);
                 }
             }
             _ => {}
@@ -353,7 +353,7 @@ impl Engine {
     /// Tells as many streams as there are new receives that they need not wait out their timers.
     pub(in crate::engine) fn invite_waiting(&mut self, rq: RqKey, receives: usize) {
         for _ in 0..receives {
-            let Some(key) = self.recv_queues[rq].waiting.pop_front() else {
+            let Some((_, key)) = self.recv_queues[rq].waiting.pop_first() else {
                 break;
             };
             self.reply(key, 0, ReplyContent::Answer(Answer::Invite));
