@@ -14,6 +14,8 @@ use crate::wire::{FIRST_NUMBER, widen};
 
 /// How long an acknowledgement waits for a packet to ride on.
 const ACK_DELAY: Duration = Duration::from_micros(100);
+/// Room for more early packets than this is given back when the gap closes.
+const KEPT_PLACES: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Accepted {
@@ -48,8 +50,9 @@ impl Receiver {
         }
     }
 
+    /// With the places of the gaps, or one tiny packet could take much memory unseen.
     pub(crate) fn held_bytes(&self) -> usize {
-        self.held_bytes
+        self.held_bytes + self.held.capacity() * size_of::<Option<Vec<u8>>>()
     }
 
     /// When an acknowledgement must leave.
@@ -124,6 +127,9 @@ impl Receiver {
         self.held.pop_front();
         self.held_bytes -= frames.len();
         self.next += 1;
+        if self.held.is_empty() && self.held.capacity() > KEPT_PLACES {
+            self.held = VecDeque::new();
+        }
         Some(frames)
     }
 

@@ -12,7 +12,7 @@ use crate::wire::datagram::{self, Body, Feedback, Numbers, Range, Unusable, VERS
 use crate::wire::frame::{self, Frame};
 
 /// Most bytes of early packets that a context holds, over all its channels.
-const MAX_HELD_BYTES: usize = 64 << 20;
+pub(super) const MAX_HELD_BYTES: usize = 64 << 20;
 
 impl Engine {
     /// Takes a datagram that came to one of our ports.
@@ -155,13 +155,14 @@ impl Engine {
         let channel = &mut transport.channels[key];
         transport.share.note_packet(channel, now);
         let may_hold = transport.held_bytes < MAX_HELD_BYTES;
+        let was_held = channel.receiver.held_bytes();
         match channel
             .receiver
             .accept(numbers, frames, may_hold, now, &mut transport.packet_pool)
         {
             Accepted::InOrder => channel.note_progress(now),
             Accepted::Early => {
-                transport.held_bytes += frames.len();
+                transport.held_bytes += channel.receiver.held_bytes() - was_held;
                 return Ok(());
             }
             Accepted::Duplicate => {
@@ -174,8 +175,7 @@ impl Engine {
             }
         }
         let mut had_requests = self.on_frames(key, frames)?;
-        while let Some(held) = self.transport.channels[key].receiver.pop_held() {
-            self.transport.held_bytes -= held.len();
+        while let Some(held) = self.pop_held(key) {
             had_requests |= self.on_frames(key, &held)?;
             self.transport.packet_pool.give(held);
         }
@@ -185,6 +185,14 @@ impl Engine {
             self.transport.expects_write |= std::mem::take(&mut channel.peer_wrote);
         }
         Ok(())
+    }
+
+    fn pop_held(&mut self, key: ChannelKey) -> Option<Vec<u8>> {
+        let receiver = &mut self.transport.channels[key].receiver;
+        let was_held = receiver.held_bytes();
+        let frames = receiver.pop_held()?;
+        self.transport.held_bytes -= was_held - receiver.held_bytes();
+        Some(frames)
     }
 
     /// Returns whether any of the frames was part of a request.
