@@ -18,7 +18,7 @@ use crate::time::Instant;
 use crate::wire::datagram::{Body, Cookie, Greeting};
 
 /// Most channels of a context.
-const MAX_CHANNELS: usize = 4096;
+pub(super) const MAX_CHANNELS: usize = 4096;
 const FIRST_RETRY: Duration = Duration::from_millis(1);
 
 /// A HELLO that is not yet answered.

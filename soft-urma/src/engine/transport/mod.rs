@@ -4,10 +4,14 @@
 //! orders the requests of one send queue to one target, and lasts only while it has some.
 
 mod answers;
+#[cfg(any(test, fuzzing))]
+mod audit;
 mod channel;
 mod cookie;
 mod handshake;
 mod incoming;
+#[cfg(test)]
+mod limit_tests;
 mod outgoing;
 mod packer;
 mod responder;
