@@ -171,6 +171,16 @@ pub(crate) fn trials() -> Vec<Trial> {
                 }
             },
         ),
+        trial("rules::c_tests_that_stand_in_for_cases_exist", || {
+            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../cli/tests/c_programs/c");
+            let sources: String = (folder.read_dir().unwrap())
+                .filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok())
+                .collect();
+            for rest in TABLE.split("The C test `").skip(1) {
+                let (name, _) = rest.split_once('`').unwrap();
+                assert!(sources.contains(&format!("CASE({name})")), "no {name}");
+            }
+        }),
         trial("rules::page_is_current", || {
             let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/rules.md");
             if std::env::var_os("UPDATE_DOCS").is_some() {

@@ -106,6 +106,43 @@ static void what_a_request_does_not_use_may_be_garbage(void)
     rig_close(r);
 }
 
+/* OP-6 */
+static void only_the_first_remote_sge_is_used(void)
+{
+    rig_t r = rig_open(URMA_TM_RM);
+    for (int i = 0; i < 8; i++)
+        words[i] = i;
+    urma_sge_t local[] = {word(0, r.local), word(1, r.local)}, remote[] = {word(2, r.remote), word(6, r.remote)};
+    urma_jfs_wr_t wr = write_wr(&r, remote, local), *bad;
+    urma_cr_t cr;
+    wr.rw.src.num_sge = wr.rw.dst.num_sge = 2;
+    OK(urma_post_jetty_send_wr(r.jetty, &wr, &bad));
+    complete(&r, 1, &cr);
+    CHECK(words[2] == 0 && words[3] == 1 && words[6] == 6);
+
+    remote[0] = word(4, r.remote);
+    wr.opcode = URMA_OPC_READ, wr.rw.src.sge = remote, wr.rw.dst.sge = local;
+    OK(urma_post_jetty_send_wr(r.jetty, &wr, &bad));
+    complete(&r, 1, &cr);
+    CHECK(words[0] == 4 && words[1] == 5);
+    rig_close(r);
+}
+
+/* OP-16 */
+static void vendor_opcodes_are_refused(void)
+{
+    rig_t r = rig_open(URMA_TM_RM);
+    const int opcodes[] = {URMA_OPC_WRITE_ATOMIC, 0x80 /* FLUSH_DMA, which only some headers name */};
+    for (int i = 0; i < 2; i++) {
+        urma_sge_t src = word(0, r.local), dst[] = {word(1, r.remote), word(2, r.remote)};
+        urma_jfs_wr_t wr = write_wr(&r, dst, &src), *bad = NULL;
+        wr.opcode = (urma_opcode_t)opcodes[i], wr.rw.dst.num_sge = 2;
+        CHECK(urma_post_jetty_send_wr(r.jetty, &wr, &bad) == URMA_EINVAL && bad == &wr);
+    }
+    rig_close(r);
+}
+
+/* POST-8 */
 static void shorthand_calls_move_data(void)
 {
     rig_t r = rig_open(URMA_TM_RM);
@@ -152,5 +189,6 @@ static void eids_come_from_addresses_and_numbers(void)
 
 MAIN(CASE(structs_hold_what_clients_read), CASE(device_attributes_fill_exactly_their_struct),
      CASE(init_does_not_nest_and_can_be_repeated), CASE(a_long_list_runs_up_to_its_bad_request),
-     CASE(what_a_request_does_not_use_may_be_garbage), CASE(shorthand_calls_move_data),
+     CASE(what_a_request_does_not_use_may_be_garbage), CASE(only_the_first_remote_sge_is_used),
+     CASE(vendor_opcodes_are_refused), CASE(shorthand_calls_move_data),
      CASE(eids_come_from_addresses_and_numbers))
