@@ -6,7 +6,6 @@
 
 #![allow(unsafe_code)]
 
-use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
@@ -40,12 +39,10 @@ impl Region {
     pub(crate) fn slice(&self, addr: u64, len: usize) -> Option<Slice<'_>> {
         let addr = usize::try_from(addr).ok()?;
         let offset = addr.checked_sub(self.start)?;
-        let whole_words = (self.start | self.len).is_multiple_of(WORD);
         (len <= self.len.checked_sub(offset)?).then_some(Slice {
             addr,
             len,
-            whole_words,
-            region: PhantomData,
+            region: self,
         })
     }
 }
@@ -55,11 +52,7 @@ impl Region {
 pub(crate) struct Slice<'a> {
     addr: usize,
     len: usize,
-    /// The region is made of aligned words, as the safe API's are. Part of a word is then reached
-    /// through the word, so that racing accesses are all of one size. Otherwise the rest of the word
-    /// may not be ours, and the part goes byte by byte.
-    whole_words: bool,
-    region: PhantomData<&'a Region>,
+    region: &'a Region,
 }
 
 impl Slice<'_> {
@@ -88,12 +81,15 @@ impl Slice<'_> {
     }
 
     /// The word around `offset`, and the position in it, if all of that word is in the region.
+    ///
+    /// Part of such a word is reached through the word, so that racing accesses are all of one size.
+    /// The rest of any other word may not be ours, so its part goes byte by byte.
     fn word_around(&self, offset: usize) -> Option<(&AtomicU64, usize)> {
         let (addr, within) = (self.addr + offset, (self.addr + offset) % WORD);
         let word = std::ptr::with_exposed_provenance_mut(addr - within);
-        // SAFETY: the byte is inside a region of whole words, so its word is too.
-        (self.whole_words && offset < self.len)
-            .then(|| (unsafe { AtomicU64::from_ptr(word) }, within))
+        let inside = self.region.slice((addr - within) as u64, WORD);
+        // SAFETY: the word is aligned, and inside the region.
+        inside.map(|_| (unsafe { AtomicU64::from_ptr(word) }, within))
     }
 
     fn bytes(&self) -> &[AtomicU8] {
@@ -107,11 +103,14 @@ impl Slice<'_> {
         out.reserve(self.len);
         self.append_part(0..head, out);
         let spare = out.spare_capacity_mut().as_mut_ptr().cast::<u64>();
-        for (index, word) in words.iter().enumerate() {
-            // SAFETY: room for the whole slice was reserved above.
-            unsafe { spare.add(index).write_unaligned(word.load(Relaxed)) };
+        // SAFETY: room for the whole slice was reserved above.
+        if !unsafe { copy_in_bulk(words.as_ptr().cast(), spare.cast(), words.len()) } {
+            for (index, word) in words.iter().enumerate() {
+                // SAFETY: as above.
+                unsafe { spare.add(index).write_unaligned(word.load(Relaxed)) };
+            }
         }
-        // SAFETY: the loop initialised exactly these bytes.
+        // SAFETY: the copy initialised exactly these bytes.
         unsafe { out.set_len(out.len() + words.len() * WORD) };
         self.append_part(head + words.len() * WORD..self.len, out);
     }
@@ -134,8 +133,12 @@ impl Slice<'_> {
         self.store_part(0, head);
         if let (Some((last, words)), Some(last_chunk)) = (self.words().split_last(), chunks.last())
         {
-            for (word, chunk) in words.iter().zip(chunks) {
-                word.store(u64::from_ne_bytes(*chunk), Relaxed);
+            let to = words.as_ptr().cast_mut().cast();
+            // SAFETY: there are more chunks than words, and atomics may be written through `&`.
+            if !unsafe { copy_in_bulk(rest.as_ptr(), to, words.len()) } {
+                for (word, chunk) in words.iter().zip(chunks) {
+                    word.store(u64::from_ne_bytes(*chunk), Relaxed);
+                }
             }
             last.store(u64::from_ne_bytes(*last_chunk), Release);
         }
@@ -193,6 +196,31 @@ impl Slice<'_> {
             }
         }
     }
+}
+
+/// Copies a long run of words as relaxed atomics would, in one instruction, and says whether it did.
+/// That is twice as fast as a loop, and as fast in the debug builds that tests run in.
+///
+/// # Safety
+/// Both ranges must be valid and apart, and whichever of them is shared must be aligned.
+#[inline]
+unsafe fn copy_in_bulk(from: *const u8, to: *mut u8, words: usize) -> bool {
+    if cfg!(not(target_arch = "x86_64")) || words < 64 {
+        return false;
+    }
+    // SAFETY: by the contract. The instruction moves whole words, and later stores wait for it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!(
+            "rep movsq",
+            inout("rcx") words => _,
+            inout("rsi") from => _,
+            inout("rdi") to => _,
+            options(nostack, preserves_flags),
+        );
+    }
+    let _ = (from, to);
+    true
 }
 
 /// Edits `len` bytes of a word without disturbing the rest, and returns the word's old bytes.
@@ -284,6 +312,38 @@ mod tests {
             slice.append_to(&mut read);
             assert_eq!(read[1..], data);
         }
+    }
+
+    #[test]
+    fn long_copies_at_every_alignment_leave_their_neighbours_alone() {
+        for (offset, len) in (0..9).flat_map(|offset| (500..540).map(move |len| (offset, len))) {
+            let words = [const { AtomicU64::new(u64::MAX) }; 70];
+            let start = words.as_ptr().expose_provenance() as u64;
+            // SAFETY: the words outlive the region.
+            let region = unsafe { Region::new(start, 557) }.unwrap();
+            let slice = region.slice(start + offset as u64, len).unwrap();
+            let data: Vec<u8> = (0..len).map(|at| (at % 251) as u8).collect();
+            slice.store(&data);
+
+            let mut expected = vec![0xff; 560];
+            expected[offset..offset + len].copy_from_slice(&data);
+            let found = words
+                .iter()
+                .flat_map(|word| word.load(Relaxed).to_ne_bytes());
+            assert_eq!(found.collect::<Vec<_>>(), expected);
+            let mut read = vec![7];
+            slice.append_to(&mut read);
+            assert_eq!(read[1..], data);
+        }
+    }
+
+    #[test]
+    fn only_the_partial_words_of_a_region_go_byte_by_byte() {
+        let words = Words::filled(0);
+        let region = words.region(1);
+        let all = region.slice(region.start(), 63).unwrap();
+        let by_word = [0, 6, 7, 62].map(|offset| all.word_around(offset).is_some());
+        assert_eq!(by_word, [false, false, true, true]);
     }
 
     #[test]

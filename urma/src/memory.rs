@@ -1,11 +1,14 @@
-//! Memory that a device may read and write at any time, and so is reached only as atomic words.
+//! Memory that a device may read and write at any time, and so is reached only as atomics.
+//!
+//! Racing atomics must be of one size. So here, as in soft-urma, a whole word is always reached as a
+//! word, and the bytes after the last one as bytes.
 
 #![allow(unsafe_code)]
 
 use std::io;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::{AtomicU8, AtomicU64, fence};
 
 const WORD: usize = size_of::<u64>();
 
@@ -44,9 +47,15 @@ impl Memory {
 
     #[inline]
     pub(crate) fn words(&self) -> &[AtomicU64] {
-        // SAFETY: The mapping is aligned, initialised, rounded up to whole pages and so to whole
-        // words, and lives as long as `self`.
-        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len.div_ceil(WORD)) }
+        // SAFETY: The mapping is aligned and initialised, and lives as long as `self`.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len / WORD) }
+    }
+
+    /// The bytes after the last whole word.
+    fn remainder(&self) -> &[AtomicU8] {
+        let start = self.start.as_ptr().wrapping_add(self.len / WORD);
+        // SAFETY: As in `words`.
+        unsafe { std::slice::from_raw_parts(start.cast(), self.len % WORD) }
     }
 
     /// Panics unless the `len` bytes from `offset` are all inside.
@@ -65,17 +74,15 @@ impl Memory {
         self.check(offset, out.len());
         let (head, rest) = out.split_at_mut(head_len(offset, out.len()));
         let (body, tail) = rest.as_chunks_mut::<WORD>();
-        let words = self.words();
-        let first = offset.div_ceil(WORD);
-        if !head.is_empty() {
-            load_part(&words[first - 1], offset % WORD, head);
+        self.load_part(offset, head);
+        let words = self.whole_words(offset, body.len());
+        // SAFETY: Both are `words.len()` words long, and `out` cannot lie in the mapping.
+        if !unsafe { copy_in_bulk(words.as_ptr().cast(), body.as_mut_ptr().cast(), words.len()) } {
+            for (bytes, word) in body.iter_mut().zip(words) {
+                *bytes = word.load(Relaxed).to_ne_bytes();
+            }
         }
-        for (bytes, word) in body.iter_mut().zip(&words[first..]) {
-            *bytes = word.load(Relaxed).to_ne_bytes();
-        }
-        if !tail.is_empty() {
-            load_part(&words[first + body.len()], 0, tail);
-        }
+        self.load_part(offset + head.len() + body.len() * WORD, tail);
         // A caller that saw a WRITE's last byte may go on to read the rest.
         fence(Acquire);
     }
@@ -85,18 +92,62 @@ impl Memory {
         self.check(offset, data.len());
         let (head, rest) = data.split_at(head_len(offset, data.len()));
         let (body, tail) = rest.as_chunks::<WORD>();
-        let words = self.words();
-        let first = offset.div_ceil(WORD);
         // A peer that sees these bytes also sees the caller's earlier writes.
         fence(Release);
-        if !head.is_empty() {
-            store_part(&words[first - 1], offset % WORD, head);
+        self.store_part(offset, head);
+        let words = self.whole_words(offset, body.len());
+        let to = words.as_ptr().cast_mut().cast();
+        // SAFETY: As in `read`, and atomics may be written through `&`.
+        if !unsafe { copy_in_bulk(body.as_ptr().cast(), to, words.len()) } {
+            for (bytes, word) in body.iter().zip(words) {
+                word.store(u64::from_ne_bytes(*bytes), Relaxed);
+            }
         }
-        for (bytes, word) in body.iter().zip(&words[first..]) {
-            word.store(u64::from_ne_bytes(*bytes), Relaxed);
+        self.store_part(offset + data.len() - tail.len(), tail);
+    }
+
+    /// The first `count` words that start at `offset` or later.
+    #[inline]
+    fn whole_words(&self, offset: usize, count: usize) -> &[AtomicU64] {
+        match count {
+            0 => &[],
+            _ => &self.words()[offset.div_ceil(WORD)..][..count],
         }
-        if !tail.is_empty() {
-            store_part(&words[first + body.len()], 0, tail);
+    }
+
+    /// Reads less than a word, crossing no boundary.
+    #[inline]
+    fn load_part(&self, offset: usize, out: &mut [u8]) {
+        let at = offset % WORD;
+        match self.words().get(offset / WORD) {
+            _ if out.is_empty() => {}
+            Some(word) => out.copy_from_slice(&word.load(Relaxed).to_ne_bytes()[at..][..out.len()]),
+            None => {
+                for (value, byte) in out.iter_mut().zip(&self.remainder()[at..]) {
+                    *value = byte.load(Relaxed);
+                }
+            }
+        }
+    }
+
+    /// Changes some bytes of a word without undoing what others store to the rest of it meanwhile.
+    #[inline]
+    fn store_part(&self, offset: usize, data: &[u8]) {
+        let at = offset % WORD;
+        match self.words().get(offset / WORD) {
+            _ if data.is_empty() => {}
+            Some(word) => {
+                _ = word.fetch_update(Relaxed, Relaxed, |old| {
+                    let mut bytes = old.to_ne_bytes();
+                    bytes[at..][..data.len()].copy_from_slice(data);
+                    Some(u64::from_ne_bytes(bytes))
+                });
+            }
+            None => {
+                for (value, byte) in data.iter().zip(&self.remainder()[at..]) {
+                    byte.store(*value, Relaxed);
+                }
+            }
         }
     }
 }
@@ -113,21 +164,29 @@ fn head_len(offset: usize, len: usize) -> usize {
     len.min(offset.wrapping_neg() % WORD)
 }
 
-fn load_part(word: &AtomicU64, at: usize, out: &mut [u8]) {
-    out.copy_from_slice(&word.load(Relaxed).to_ne_bytes()[at..at + out.len()]);
-}
-
-/// Changes some bytes of a word without undoing what others store to the rest of it meanwhile.
-fn store_part(word: &AtomicU64, at: usize, data: &[u8]) {
-    let mut old = word.load(Relaxed);
-    loop {
-        let mut bytes = old.to_ne_bytes();
-        bytes[at..at + data.len()].copy_from_slice(data);
-        match word.compare_exchange_weak(old, u64::from_ne_bytes(bytes), Relaxed, Relaxed) {
-            Ok(_) => return,
-            Err(current) => old = current,
-        }
+/// Copies a long run of words as relaxed atomics would, in one instruction, and says whether it did.
+/// That is twice as fast as a loop, and as fast in the debug builds that tests run in.
+///
+/// # Safety
+/// Both ranges must be valid and apart, and whichever of them is shared must be aligned.
+#[inline]
+unsafe fn copy_in_bulk(from: *const u8, to: *mut u8, words: usize) -> bool {
+    if cfg!(not(target_arch = "x86_64")) || words < 64 {
+        return false;
     }
+    // SAFETY: By the contract. The instruction moves whole words, and later stores wait for it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!(
+            "rep movsq",
+            inout("rcx") words => _,
+            inout("rsi") from => _,
+            inout("rdi") to => _,
+            options(nostack, preserves_flags),
+        );
+    }
+    let _ = (from, to);
+    true
 }
 
 #[cfg(test)]
@@ -136,11 +195,11 @@ mod tests {
 
     #[test]
     fn copies_at_every_offset_and_length_touch_only_their_bytes() {
-        const LEN: usize = 37;
+        const LEN: usize = 549; // Long enough for a bulk copy, and no multiple of a word.
         let memory = Memory::new(LEN).unwrap();
-        for offset in 0..=LEN {
-            for len in 0..=LEN - offset {
-                let data: Vec<u8> = (1..=len as u8).collect();
+        for offset in (0..17).chain(LEN - 17..=LEN) {
+            for len in (0..=LEN - offset).filter(|len| !(30..500).contains(len)) {
+                let data: Vec<u8> = (0..len).map(|at| (at % 200) as u8).collect();
                 let mut expected = [0xee; LEN];
                 memory.write(0, &expected);
                 memory.write(offset, &data);
