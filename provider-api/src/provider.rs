@@ -1,5 +1,6 @@
 //! The provider: devices and the life of contexts.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use crate::{ContextTag, Device, DeviceAttr, Eid, Error, Ops, Result};
@@ -54,7 +55,7 @@ impl FromIterator<(&'static str, u64)> for Counters {
 }
 
 /// A source of URMA devices: `urma_provider_ops_t`.
-pub trait Provider: Send + Sync {
+pub trait Provider: Any + Send + Sync {
     /// Its name, such as `soft` or `hw`.
     fn name(&self) -> &str;
 

@@ -39,6 +39,10 @@ pub trait EventOps {
         /// non-blocking (EVT-1).
         fn get_async_event(&self) -> Result<AsyncEvent>;
 
+        /// Takes the next event, or gives `None` after `timeout` or on a signal. Not part of URMA:
+        /// it is for a provider with a clock of its own. On others, poll `async_fd`.
+        fn wait_async_event(&self, timeout: Option<Duration>) -> Result<Option<AsyncEvent>>;
+
         /// Acknowledges an event. One about an object needs it before that object can go (EVT-2).
         fn ack_async_event(&self, event: &AsyncEvent) -> Result<()>;
 

@@ -88,6 +88,12 @@ impl EventOps for Context {
         event.ok_or(Error::new(Status::FAIL, why))
     }
 
+    fn wait_async_event(&self, timeout: Option<Duration>) -> Result<Option<AsyncEvent>> {
+        let take = |engine: &mut Engine| Ok(engine.take_async_event());
+        self.driver
+            .wait("wait_async_event", Bell::AsyncEvents, timeout, take)
+    }
+
     fn ack_async_event(&self, event: &AsyncEvent) -> Result<()> {
         self.driver.call("ack_async_event", |machine| {
             machine.engine.ack_async_event(event)
