@@ -61,7 +61,7 @@ impl Settings {
             let Some(value) = value else { continue };
             match variable {
                 ABI => check_abi(value),
-                _ => Ok(Options::default().set(variable, value)?),
+                _ => Options::default().set(variable, value).map_err(Into::into),
             }
             .context(flag)?;
             sys::set_variable(variable, value);

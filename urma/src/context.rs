@@ -2,7 +2,7 @@
 
 use std::os::fd::RawFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use urma_provider_api::{AsyncEvent, ContextInfo, NetAddr, Ops, TpAttrValue, TpQuery};
 
@@ -70,20 +70,27 @@ impl Context {
 
     /// Takes and acknowledges the next asynchronous event, or gives `None` after `timeout`.
     pub fn next_event(&self, timeout: Duration) -> Result<Option<AsyncEvent>> {
-        let fd = self.event_fd()?;
-        let start = Instant::now();
+        let start = self.ops().now();
         loop {
-            match self.ops().get_async_event() {
-                Ok(event) => return self.ops().ack_async_event(&event).map(|()| Some(event)),
-                Err(error) if error.status() == Status::FAIL => {} // None waits (EVT-1).
-                Err(error) => return Err(error),
+            let left = timeout.saturating_sub(self.ops().now().duration_since(start));
+            let event = match self.ops().wait_async_event(Some(left)) {
+                Err(error) if error.status() == Status::EINVAL => self.poll_for_event(left),
+                waited => waited,
+            }?;
+            match event {
+                Some(event) => return self.ops().ack_async_event(&event).map(|()| Some(event)),
+                None if left.is_zero() => return Ok(None),
+                None => {}
             }
-            let left = timeout.saturating_sub(start.elapsed());
-            if left.is_zero() {
-                return Ok(None);
-            }
-            sys::poll([(fd, libc::POLLIN)], Some(left))
-                .map_err(|error| sys::failure("wait for an event", &error))?;
+        }
+    }
+
+    fn poll_for_event(&self, timeout: Duration) -> Result<Option<AsyncEvent>> {
+        sys::poll([(self.event_fd()?, libc::POLLIN)], Some(timeout))
+            .map_err(|error| sys::failure("wait for an event", &error))?;
+        match self.ops().get_async_event() {
+            Err(error) if error.status() == Status::FAIL => Ok(None), // None waits (EVT-1).
+            taken => taken.map(Some),
         }
     }
 

@@ -1,8 +1,10 @@
 //! A started provider.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use soft_urma::SoftProvider;
 use urma_provider_api::{InitAttr, Provider};
 
 use crate::{Context, Device, DeviceAttr, Error, Result, Status};
@@ -25,6 +27,21 @@ impl Urma {
     /// Uses a provider of your own, or a node of soft-urma's simulated network.
     ///
     /// Starts it, unless it runs already. One that other code started is left running.
+    ///
+    /// ```
+    /// use std::{sync::Arc, time::Duration};
+    /// use urma::{Urma, provider::EventType, soft::sim::Network};
+    ///
+    /// let network = Network::new(7);
+    /// let urma = Urma::with_provider(Arc::new(network.node([10, 0, 0, 1])))?;
+    /// let context = urma.open()?;
+    /// urma.soft().unwrap().set_faults("port_down=1min".parse()?)?;
+    ///
+    /// let event = context.next_event(Duration::from_secs(3600))?.unwrap();
+    /// assert_eq!(event.event_type, EventType::PortDown);
+    /// assert_eq!(network.elapsed(), Duration::from_secs(60));
+    /// # Ok::<(), urma::Error>(())
+    /// ```
     pub fn with_provider(provider: Arc<dyn Provider>) -> Result<Self> {
         Self::start(provider, "the program supplied it".into())
     }
@@ -46,6 +63,11 @@ impl Urma {
     /// The provider itself, started. Its `name` is `soft` or `hw` for the built-in ones.
     pub fn provider(&self) -> &Arc<dyn Provider> {
         &self.0.provider
+    }
+
+    /// The software provider, if that is what runs: to change its faults, or read its counters.
+    pub fn soft(&self) -> Option<&SoftProvider> {
+        (&*self.0.provider as &dyn Any).downcast_ref()
     }
 
     /// Why this provider was taken, as a phrase for people.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use urma_provider_api::{
-    ActiveTpCfg, JettyAttr, JettyCfg, JettyHandle, JettyInfo, JfsCfg, Ops, TargetType,
+    ActiveTpCfg, JettyAttr, JettyCfg, JettyHandle, JettyInfo, JfsCfg, Ops, Opt, OptValue,
+    TargetType,
 };
 
 use crate::jfc::Attachment;
@@ -28,6 +29,7 @@ struct Inner {
     group: Option<JettyGroup>,
     /// Whether its binding came through a notifier. Changes only under the ledger's lock.
     bound_async: AtomicBool,
+    deleted: bool,
 }
 
 impl Jetty {
@@ -134,6 +136,11 @@ impl Jetty {
         self.0.unbind()
     }
 
+    /// Reads one of its options (OPT-2).
+    pub fn opt(&self, opt: Opt) -> Result<OptValue> {
+        self.context().ops().get_jetty_opt(self.handle(), opt)
+    }
+
     /// Its state.
     pub fn state(&self) -> Result<JettyState> {
         let (_, attr) = self.context().ops().query_jetty(self.handle())?;
@@ -155,6 +162,8 @@ impl Jetty {
         let flush = |crs: &mut [Cr]| self.context().ops().flush_jetty(self.handle(), crs);
         self.0.records.flush(&mut crs[..room], flush)
     }
+
+    delete_batch!(delete_jetty_batch, prepare: Inner::unbind_if_bound);
 }
 
 debug_as!(Jetty, |jetty| jetty.id());
@@ -170,15 +179,21 @@ impl Inner {
         entries.bound = None;
         Ok(())
     }
+
+    /// A bound jetty cannot be deleted (DEL-2). Its ledger still holds the target for the requests
+    /// that are outstanding (IMP-9).
+    fn unbind_if_bound(&self) -> Result<()> {
+        let is_bound = self.records.ledger.lock().bound.is_some();
+        if is_bound { self.unbind() } else { Ok(()) }
+    }
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        // The import must outlast the requests to it, which end only with the jetty (IMP-9).
-        let bound = self.records.ledger.lock().bound.clone();
-        if bound.is_some()
-            && let Err(error) = self.unbind()
-        {
+        if self.deleted {
+            return;
+        }
+        if let Err(error) = self.unbind_if_bound() {
             tracing::warn!(%error, "could not unbind a jetty");
         }
         let ops = self.records.jfc.context().ops();
@@ -220,7 +235,7 @@ impl<'a> JettyBuilder<'a> {
         self
     }
 
-    /// Joins a group. The JFR must be RM, and have the group's token (GRP-1).
+    /// Joins a group. The JFR must be RM, and have the group's [token](JettyGroup::token) (GRP-1).
     pub fn group(mut self, group: &'a JettyGroup) -> Self {
         self.cfg.group = Some(group.handle());
         self.group = Some(group);
@@ -239,6 +254,7 @@ impl<'a> JettyBuilder<'a> {
             jfr: self.jfr.clone(),
             group: self.group.cloned(),
             bound_async: AtomicBool::new(false),
+            deleted: false,
         })))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use urma_provider_api::{JfcAttr, JfcCfg, JfcHandle, JfcInfo};
+use urma_provider_api::{JfcAttr, JfcCfg, JfcHandle, JfcInfo, Opt, OptValue};
 
 use crate::ledger::{self, Ledger};
 use crate::{Context, Cr, CrStatus, Error, Jfce, Result, Status};
@@ -27,6 +27,7 @@ struct Inner {
     /// Present if the JFCE is private. An event wakes one thread, so only one may sleep on it.
     sleeper: Option<Mutex<()>>,
     context: Context,
+    deleted: bool,
 }
 
 impl Jfc {
@@ -55,6 +56,7 @@ impl Jfc {
             jfce,
             sleeper: private.then(Mutex::default),
             context: context.clone(),
+            deleted: false,
         })))
     }
 
@@ -73,6 +75,11 @@ impl Jfc {
     /// How many records it holds: at least what was asked for.
     pub fn depth(&self) -> u32 {
         self.0.info.cfg.depth
+    }
+
+    /// Reads one of its options (OPT-2).
+    pub fn opt(&self, opt: Opt) -> Result<OptValue> {
+        self.context().ops().get_jfc_opt(self.handle(), opt)
     }
 
     /// Takes the records that are there, up to `crs.len()`, and returns how many.
@@ -161,10 +168,12 @@ impl Jfc {
     }
 
     /// Holds each event back until `count` records have come or `period_us` has passed (JFC-17).
-    pub fn moderate(&self, count: u16, period_us: u16) -> Result<()> {
+    pub fn set_moderation(&self, count: u16, period_us: u16) -> Result<()> {
         let attr = JfcAttr::new(Some(count), Some(period_us));
         self.context().ops().modify_jfc(self.handle(), &attr)
     }
+
+    delete_batch!(delete_jfc_batch);
 
     /// Lets this JFC settle the records of a queue's `ledger`.
     pub(crate) fn attach(&self, ledger: &Arc<Ledger>) -> Result<Arc<Attachment>> {
@@ -186,6 +195,9 @@ debug_as!(Jfc, |jfc| jfc.0.info.id);
 
 impl Drop for Inner {
     fn drop(&mut self) {
+        if self.deleted {
+            return;
+        }
         let deleted = self.context.ops().delete_jfc(self.info.handle);
         leak_on_error!(deleted, "a JFC", self.jfce, self.context);
     }

@@ -8,7 +8,7 @@ use urma_provider_api::{JfcHandle, JfceHandle, JfceInfo};
 
 use crate::{Context, Result};
 
-/// A channel for the events of any number of JFCs, made with [`Jfc::with_jfce`](crate::Jfc).
+/// A channel for the events of any number of JFCs, made with [`Jfc::with_jfce`](crate::Jfc::with_jfce).
 ///
 /// Its descriptor is readable while an event waits, and works with `poll`, epoll and mio.
 #[derive(Clone)]
@@ -42,7 +42,8 @@ impl Jfce {
         Ok(Some(jfcs[0]))
     }
 
-    pub(crate) fn context(&self) -> &Context {
+    /// Its context.
+    pub fn context(&self) -> &Context {
         &self.0.context
     }
 

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use urma_provider_api::{JfrAttr, JfrCfg, JfrHandle, JfrInfo, OrderType, RJetty, TargetType};
+use urma_provider_api::{
+    JfrAttr, JfrCfg, JfrHandle, JfrInfo, Opt, OptValue, OrderType, RJetty, TargetType,
+};
 
 use crate::jfc::Attachment;
 use crate::ledger::Ledger;
@@ -19,6 +21,7 @@ pub struct Jfr(Arc<Inner>);
 struct Inner {
     info: JfrInfo,
     records: Arc<Attachment>,
+    deleted: bool,
 }
 
 impl Jfr {
@@ -26,6 +29,12 @@ impl Jfr {
     pub fn builder(jfc: &Jfc, mode: TransMode) -> JfrBuilder<'_> {
         let cfg = JfrCfg::new(jfc.handle(), mode, 64);
         JfrBuilder { jfc, cfg }.token(Some(random_token()))
+    }
+
+    /// Its context.
+    #[inline]
+    pub fn context(&self) -> &Context {
+        self.0.records.jfc.context()
     }
 
     /// Its address.
@@ -59,6 +68,11 @@ impl Jfr {
         post::receive(self.context(), self.handle(), self.ledger(), receives)
     }
 
+    /// Reads one of its options (OPT-2).
+    pub fn opt(&self, opt: Opt) -> Result<OptValue> {
+        self.context().ops().get_jfr_opt(self.handle(), opt)
+    }
+
     /// Its state.
     pub fn state(&self) -> Result<JfrState> {
         let (_, attr) = self.context().ops().query_jfr(self.handle())?;
@@ -81,12 +95,10 @@ impl Jfr {
         self.modify(JfrAttr::new(None, Some(threshold)))
     }
 
+    delete_batch!(delete_jfr_batch);
+
     fn modify(&self, attr: JfrAttr) -> Result<()> {
         self.context().ops().modify_jfr(self.handle(), &attr)
-    }
-
-    fn context(&self) -> &Context {
-        self.0.records.jfc.context()
     }
 
     pub(crate) fn ledger(&self) -> &Arc<Ledger> {
@@ -107,6 +119,9 @@ debug_as!(Jfr, |jfr| jfr.id());
 
 impl Drop for Inner {
     fn drop(&mut self) {
+        if self.deleted {
+            return;
+        }
         let ops = self.records.jfc.context().ops();
         leak_on_error!(ops.delete_jfr(self.info.handle), "a JFR", self.records);
     }
@@ -164,6 +179,10 @@ impl JfrBuilder<'_> {
         let depth = self.cfg.depth.min(context.attr().cap.max_jfr_depth);
         let records = self.jfc.attach(&Ledger::new(depth, false))?;
         let info = context.ops().create_jfr(&self.cfg)?;
-        Ok(Jfr(Arc::new(Inner { info, records })))
+        Ok(Jfr(Arc::new(Inner {
+            info,
+            records,
+            deleted: false,
+        })))
     }
 }

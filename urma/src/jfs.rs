@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use urma_provider_api::{JfsAttr, JfsCfg, JfsFlags, JfsHandle, JfsInfo, TpTypes};
+use urma_provider_api::{
+    JfsAttr, JfsCfg, JfsFlags, JfsHandle, JfsInfo, Ops, Opt, OptValue, OrderType, TpTypes,
+};
 
 use crate::jfc::Attachment;
 use crate::ledger::Ledger;
@@ -20,13 +22,20 @@ pub struct Jfs(Arc<Inner>);
 struct Inner {
     info: JfsInfo,
     records: Arc<Attachment>,
+    deleted: bool,
 }
 
 impl Jfs {
     /// Prepares a JFS whose records go to `jfc`.
     pub fn builder(jfc: &Jfc, mode: TransMode) -> JfsBuilder<'_> {
         let cfg = default_cfg(jfc, mode);
-        JfsBuilder { jfc, cfg }
+        JfsBuilder { jfc, cfg, id: 0 }
+    }
+
+    /// Its context.
+    #[inline]
+    pub fn context(&self) -> &Context {
+        self.0.records.jfc.context()
     }
 
     /// Its address.
@@ -57,6 +66,11 @@ impl Jfs {
         post::send(self.context(), queue, &self.0.records.ledger, requests)
     }
 
+    /// Reads one of its options (OPT-2).
+    pub fn opt(&self, opt: Opt) -> Result<OptValue> {
+        self.context().ops().get_jfs_opt(self.handle(), opt)
+    }
+
     /// Its state.
     pub fn state(&self) -> Result<JettyState> {
         let (_, attr) = self.context().ops().query_jfs(self.handle())?;
@@ -77,15 +91,16 @@ impl Jfs {
         self.0.records.flush(&mut crs[..room], flush)
     }
 
-    fn context(&self) -> &Context {
-        self.0.records.jfc.context()
-    }
+    delete_batch!(delete_jfs_batch);
 }
 
 debug_as!(Jfs, |jfs| jfs.id());
 
 impl Drop for Inner {
     fn drop(&mut self) {
+        if self.deleted {
+            return;
+        }
         let ops = self.records.jfc.context().ops();
         leak_on_error!(ops.delete_jfs(self.info.handle), "a JFS", self.records);
     }
@@ -97,17 +112,50 @@ impl Drop for Inner {
 pub struct JfsBuilder<'a> {
     jfc: &'a Jfc,
     cfg: JfsCfg,
+    id: u32,
 }
 
 impl JfsBuilder<'_> {
     send_queue_setters!(cfg);
 
+    /// Its order type, which must be that of the JFRs that it sends to; the mode's own unless set.
+    pub fn order_type(mut self, order_type: OrderType) -> Self {
+        self.cfg.order_type = order_type;
+        self
+    }
+
+    /// The id to take, which its receivers see. Creation fails if it is taken.
+    pub fn id(mut self, id: u32) -> Self {
+        self.id = id;
+        self
+    }
+
     /// Creates it.
     pub fn build(self) -> Result<Jfs> {
         let records = attach_ledger(self.jfc, &self.cfg)?;
-        let info = self.jfc.context().ops().create_jfs(&self.cfg)?;
-        Ok(Jfs(Arc::new(Inner { info, records })))
+        let ops = self.jfc.context().ops();
+        let info = match self.id {
+            0 => ops.create_jfs(&self.cfg),
+            id => create_with_id(ops, &self.cfg, id),
+        }?;
+        Ok(Jfs(Arc::new(Inner {
+            info,
+            records,
+            deleted: false,
+        })))
     }
+}
+
+/// A JFS's configuration has no id, so this takes the long way (OPT-1).
+fn create_with_id(ops: &dyn Ops, cfg: &JfsCfg, id: u32) -> Result<JfsInfo> {
+    let jfs = ops.alloc_jfs(cfg)?;
+    ops.set_jfs_opt(jfs, Opt::JFS_ID, OptValue::Int(id.into()))
+        .and_then(|()| ops.active_jfs(jfs))
+        .inspect_err(|_| {
+            if let Err(error) = ops.free_jfs(jfs) {
+                tracing::warn!(%error, "could not free an inactive JFS");
+            }
+        })
 }
 
 pub(crate) fn default_cfg(jfc: &Jfc, mode: TransMode) -> JfsCfg {

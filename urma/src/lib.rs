@@ -5,7 +5,23 @@
 //! a posted request keeps its memory alive, so objects may be dropped in any order, on any thread.
 //! Clones share one object.
 //!
-//! Labels such as POST-5 name the rules of `docs/rules.md`.
+//! | URMA's | Here | In verbs |
+//! |---|---|---|
+//! | completion queue, and its channel of events | [`Jfc`], [`Jfce`] | CQ, completion channel |
+//! | send queue, receive queue, and both under one address | [`Jfs`], [`Jfr`], [`Jetty`] | SQ, SRQ, QP |
+//! | registered memory | [`Segment`] | MR |
+//! | a peer's queue and memory, once imported | [`Target`], [`RemoteSegment`] | AH, address and rkey |
+//! | work request, and its completion record | [`Request`], [`Cr`] | WR, WC |
+//!
+//! [`cm`] connects jetties between processes, and [`stream`] is a byte stream on top of URMA.
+//! [`soft`] injects faults and simulates networks, for tests.
+//!
+//! A call that is refused gives an [`Error`], with URMA's [`Status`] and a reason. A request that
+//! fails later says so in its record. Labels such as POST-5 name the rules of `docs/rules.md`.
+//!
+//! # Example
+//!
+#![doc = concat!("```\n", include_str!("../examples/hello.rs"), "```")]
 
 #[macro_use]
 mod macros;
@@ -25,6 +41,8 @@ mod jfr;
 mod jfs;
 mod ledger;
 mod memory;
+#[cfg(doctest)]
+mod misuse;
 mod notifier;
 mod post;
 mod request;
@@ -34,7 +52,7 @@ mod sys;
 
 pub use context::Context;
 pub use descriptor::{QueueDescriptor, SegmentDescriptor};
-pub use group::JettyGroup;
+pub use group::{JettyGroup, JettyGroupBuilder};
 pub use import::{RemoteAddr, RemoteSegment, Target};
 pub use init::Urma;
 pub use jetty::{Jetty, JettyBuilder};

@@ -78,3 +78,30 @@ macro_rules! leak_on_error {
         }
     };
 }
+
+/// Declares `delete_batch` for a queue whose `Inner` has an `info`, and a `deleted` that its `Drop`
+/// heeds. `prepare` readies one of them.
+macro_rules! delete_batch {
+    ($slot:ident $(, prepare: $prepare:expr)?) => {
+        /// Drops these, all of one context, and deletes in one call those that have no other clone
+        /// or child (DEL-8). After an error they are deleted one by one, as if dropped.
+        pub fn delete_batch(batch: impl IntoIterator<Item = Self>) -> Result<()> {
+            let batch: Vec<Self> = batch.into_iter().collect();
+            let Some(context) = batch.first().map(|first| first.context().clone()) else {
+                return Ok(());
+            };
+            if !batch.iter().all(|queue| queue.context().is(&context)) {
+                return Err(crate::Error::invalid("a batch must belong to one context"));
+            }
+            let unshared = batch.into_iter().filter_map(|queue| Arc::into_inner(queue.0));
+            let mut unshared: Vec<Inner> = unshared.collect();
+            $(unshared.iter().try_for_each($prepare)?;)?
+            let handles: Vec<_> = unshared.iter().map(|queue| queue.info.handle).collect();
+            if !handles.is_empty() {
+                context.ops().$slot(&handles)?;
+            }
+            unshared.iter_mut().for_each(|queue| queue.deleted = true);
+            Ok(())
+        }
+    };
+}

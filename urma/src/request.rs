@@ -216,24 +216,24 @@ impl<'a> Request<'a> {
         self
     }
 
-    /// Waits for the queue's earlier READs and atomics (ORD-2).
+    /// Whether it waits for the queue's earlier READs and atomics (ORD-2).
     #[inline]
-    pub fn fence(mut self) -> Self {
-        self.flags |= WrFlags::FENCE;
+    pub fn fence(mut self, fence: bool) -> Self {
+        self.flags.set(WrFlags::FENCE, fence);
         self
     }
 
-    /// Wakes a receiver that is armed for solicited events only (JFC-11).
+    /// Whether it wakes a receiver that is armed for solicited events only (JFC-11).
     #[inline]
-    pub fn solicited(mut self) -> Self {
-        self.flags |= WrFlags::SOLICITED;
+    pub fn solicited(mut self, solicited: bool) -> Self {
+        self.flags.set(WrFlags::SOLICITED, solicited);
         self
     }
 
-    /// Keeps the receiver's records in the order of sending (ORD-4).
+    /// Whether the receiver's records keep the order of sending (ORD-4).
     #[inline]
-    pub fn comp_order(mut self) -> Self {
-        self.flags |= WrFlags::COMP_ORDER;
+    pub fn comp_order(mut self, ordered: bool) -> Self {
+        self.flags.set(WrFlags::COMP_ORDER, ordered);
         self
     }
 

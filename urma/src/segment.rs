@@ -46,6 +46,11 @@ impl Segment {
         }
     }
 
+    /// Its context.
+    pub fn context(&self) -> &Context {
+        &self.0.context
+    }
+
     /// Its length in bytes, which is never 0.
     #[inline]
     #[allow(clippy::len_without_is_empty)]
@@ -79,6 +84,7 @@ impl Segment {
     }
 
     /// The memory as words: word `n` is the eight bytes from offset `8 * n`, in native order.
+    /// Bytes after the last whole word are left out.
     ///
     /// To wait for a peer's WRITE, spin on a word with `Ordering::Acquire`.
     #[inline]

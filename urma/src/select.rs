@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use soft_urma::SoftProvider;
 use urma_hw_provider::HwProvider;
-use urma_provider_api::Provider;
 
 use crate::{Error, Result, Status, Urma};
 
@@ -104,13 +104,14 @@ impl Urma {
     /// Starts the provider that `options` select.
     pub fn with_options(options: &Options) -> Result<Self> {
         let library = options.library.as_deref();
-        let software = |reason| Self::start(soft_provider(&options.soft)?, reason);
+        let software =
+            |reason| Self::start(Arc::new(SoftProvider::new(options.soft.clone())), reason);
         let urma = match options.provider {
             ProviderChoice::Soft => software("it was asked for".into()),
             ProviderChoice::Hw => hardware(library, "it was asked for"),
             ProviderChoice::Auto => hardware(library, "liburma has a device")
                 .and_then(with_an_eid)
-                .or_else(|error| software(format!("no hardware is usable: {}", error.reason()))),
+                .or_else(|error| software(no_hardware(library, &error))),
         }?;
         let (provider, reason) = (urma.provider().name(), urma.reason());
         tracing::info!(provider, reason, "selected a URMA provider");
@@ -124,13 +125,17 @@ fn hardware(library: Option<&Path>, reason: &str) -> Result<Urma> {
     Ok(urma)
 }
 
+/// The usual case, of a host without liburma, needs none of the loader's detail.
+fn no_hardware(library: Option<&Path>, error: &Error) -> String {
+    match library.is_none() && error.reason().contains("liburma.so.0: cannot open") {
+        true => "liburma is not installed".into(),
+        false => format!("no hardware is usable: {}", error.reason()),
+    }
+}
+
 fn with_an_eid(urma: Urma) -> Result<Urma> {
     match urma.devices()?.iter().all(|device| device.eids.is_empty()) {
         true => Err(Error::new(Status::ENODEV, "no device has an EID")),
         false => Ok(urma),
     }
-}
-
-fn soft_provider(config: &soft_urma::Config) -> Result<Arc<dyn Provider>> {
-    Ok(Arc::new(soft_urma::SoftProvider::new(config.clone())))
 }

@@ -1,13 +1,9 @@
 //! Listening and connecting from an event loop.
 
-use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
-
-use mio::unix::SourceFd;
-use mio::{Interest, Registry, Token};
 
 use super::handshake::Awaiting;
 use super::reactor::{Key, Reactor};
@@ -99,7 +95,7 @@ impl Drop for Operation {
 ///
 /// The descriptor is readable when there is work to do, timeouts included. Then call
 /// [`next_event`](Self::next_event) with a zero timeout until it gives `None`, which it may do at
-/// once. The channel is a [`mio::event::Source`], and its descriptor suits `poll` and epoll too.
+/// once. The descriptor suits mio's `SourceFd`, `poll` and epoll.
 pub struct EventChannel(Arc<Reactor<Awaiting>>);
 
 impl EventChannel {
@@ -162,24 +158,5 @@ debug_as!(EventChannel, |channel| channel.as_raw_fd());
 impl AsRawFd for EventChannel {
     fn as_raw_fd(&self) -> RawFd {
         self.0.as_raw_fd()
-    }
-}
-
-impl mio::event::Source for EventChannel {
-    fn register(&mut self, registry: &Registry, token: Token, wanted: Interest) -> io::Result<()> {
-        SourceFd(&self.as_raw_fd()).register(registry, token, wanted)
-    }
-
-    fn reregister(
-        &mut self,
-        registry: &Registry,
-        token: Token,
-        wanted: Interest,
-    ) -> io::Result<()> {
-        SourceFd(&self.as_raw_fd()).reregister(registry, token, wanted)
-    }
-
-    fn deregister(&mut self, registry: &Registry) -> io::Result<()> {
-        SourceFd(&self.as_raw_fd()).deregister(registry)
     }
 }

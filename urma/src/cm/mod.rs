@@ -3,7 +3,7 @@
 //! Peers meet over TCP and exchange their jetties' descriptors, with private data of their own.
 //! [`connect`] and [`Listener`] block; an [`EventChannel`] does the same from an event loop.
 //!
-//! ```no_run
+//! ```
 //! use std::time::Duration;
 //! use urma::{Access, Request, Segment, SegmentDescriptor, Urma, cm};
 //!

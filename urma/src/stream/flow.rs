@@ -16,8 +16,10 @@ pub(super) const CONTROL_RECEIVES: u32 = 3;
 /// Send slots beyond the window: two for credits, one for the end, one to wake a reader.
 pub(super) const CONTROL_SENDS: u32 = 4;
 
-/// The immediate value holds the message's number in its upper half, this flag, and credits.
+/// The immediate value holds the message's number in its upper half, these flags, and credits.
 const END: u64 = 1 << 31;
+/// With the end: the sender's jetty is about to go, so anything sent to it would fail.
+const LEAVING: u64 = 1 << 30;
 /// Messages up to this long move into the block before them, and so give their credit back at once.
 const MERGE_LIMIT: usize = 2048;
 
@@ -60,6 +62,7 @@ pub(super) struct Flow {
     credits_owed: u32,
     next_received: u32,
     peer_finished: bool,
+    peer_leaving: bool,
     read_closed: bool,
 
     failure: Option<(io::ErrorKind, String)>,
@@ -99,6 +102,7 @@ impl Flow {
             credits_owed: 0,
             next_received: 0,
             peer_finished: false,
+            peer_leaving: false,
             read_closed: false,
             failure: None,
         })
@@ -193,13 +197,14 @@ impl Flow {
         if len > 0 && self.peer_finished {
             return Err("data after the end");
         }
-        let credits = (cr.imm_data & (END - 1)) as u32;
+        let credits = (cr.imm_data & (LEAVING - 1)) as u32;
         if credits > self.peer_window - self.credits {
             return Err("more credits than it has receives");
         }
         self.next_received = self.next_received.wrapping_add(1);
         self.credits += credits;
         self.peer_finished |= cr.imm_data & END != 0;
+        self.peer_leaving |= cr.imm_data & (END | LEAVING) == END | LEAVING;
         if len == 0 {
             self.repost(block);
         } else if self.read_closed || self.merge(block, len) {
@@ -245,9 +250,13 @@ impl Flow {
         self.credits_owed = self.credits_owed.saturating_add(1);
     }
 
+    fn credits_are_due(&self) -> bool {
+        !self.peer_finished && self.credits_owed >= self.window.div_ceil(2)
+    }
+
+    /// Only straight after a poll, which may show that the peer no longer wants them.
     fn return_credits(&mut self) {
-        let wanted = !self.peer_finished && self.credits_owed >= self.window.div_ceil(2);
-        if wanted && self.credits_in_flight < 2 {
+        if self.credits_are_due() && self.credits_in_flight < 2 {
             self.credits_in_flight += 1;
             self.send(Sent::Credits, 0, 0);
         }
@@ -255,7 +264,7 @@ impl Flow {
 
     /// Posts a message, which takes along the credits that are owed.
     fn send(&mut self, sent: Sent, len: usize, flags: u64) {
-        if self.has_failed() {
+        if self.has_failed() || self.peer_leaving {
             return;
         }
         let credits = std::mem::take(&mut self.credits_owed).min(self.window);
@@ -267,7 +276,7 @@ impl Flow {
         };
         let posted = self
             .jetty
-            .post(Request::send_imm(payload, imm).comp_order());
+            .post(Request::send_imm(payload, imm).comp_order(true));
         self.enter(posted, sent);
     }
 
@@ -283,9 +292,10 @@ impl Flow {
         self.send(Sent::Other, 0, 0);
     }
 
-    /// Whether everything sent has arrived.
+    /// Whether everything sent has arrived, or is no longer wanted.
     pub(super) fn is_delivered(&self) -> io::Result<bool> {
-        self.check().map(|()| self.sent.is_empty())
+        self.check()
+            .map(|()| self.sent.is_empty() || self.peer_leaving)
     }
 
     /// Reads what is there. `None` means that the caller must wait.
@@ -303,7 +313,9 @@ impl Flow {
                 self.consume(block);
             }
         }
-        self.return_credits();
+        if filled > 0 && self.credits_are_due() {
+            self.progress();
+        }
         if filled > 0 || buffer.is_empty() || self.peer_finished || self.read_closed {
             return Ok(Some(filled));
         }
@@ -314,6 +326,10 @@ impl Flow {
     pub(super) fn write(&mut self, data: &[u8]) -> io::Result<Option<usize>> {
         if self.write_closed {
             let cause = "the stream is shut down for writing";
+            return Err(io::Error::new(io::ErrorKind::BrokenPipe, cause));
+        }
+        if self.peer_leaving {
+            let cause = "the peer has closed the stream";
             return Err(io::Error::new(io::ErrorKind::BrokenPipe, cause));
         }
         self.check()?;
@@ -336,9 +352,10 @@ impl Flow {
         Ok((written > 0 || data.is_empty()).then_some(written))
     }
 
-    pub(super) fn close_write(&mut self) {
+    pub(super) fn close_write(&mut self, leaving: bool) {
         if !std::mem::replace(&mut self.write_closed, true) {
-            self.send(Sent::Other, 0, END);
+            self.progress();
+            self.send(Sent::Other, 0, if leaving { END | LEAVING } else { END });
         }
     }
 
@@ -350,7 +367,7 @@ impl Flow {
         while let Some(unread) = self.unread.pop_front() {
             self.consume(unread.block);
         }
-        self.return_credits();
+        self.progress();
         if wake && !self.has_failed() {
             self.enter(self.jetty.post(Request::nop()), Sent::Other);
         }

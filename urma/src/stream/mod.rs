@@ -3,7 +3,7 @@
 //! An [`Endpoint`] holds a device and a pool of buffers, and makes [`Stream`]s. They need no thread
 //! of their own, and wait in real time, so they do not run on a simulated network.
 //!
-//! ```no_run
+//! ```
 //! use std::io::{Read, Write};
 //! use urma::stream::{Config, Endpoint, Transport};
 //!

@@ -66,7 +66,7 @@ impl Pipe {
         let sleeping = state.sleeping;
         self.change(&mut state, |flow| {
             if how != Shutdown::Read {
-                flow.close_write();
+                flow.close_write(false);
             }
             if how != Shutdown::Write {
                 flow.close_read(sleeping);
@@ -78,11 +78,16 @@ impl Pipe {
     /// Sends the end, and waits for all that was sent to arrive, since deleting the jetty would
     /// abandon it.
     pub(super) fn close(&self) {
-        self.shutdown(Shutdown::Write);
+        let mut state = self.state.lock();
+        self.check_link(&mut state.flow);
+        self.change(&mut state, |flow| flow.close_write(true));
+        drop(state);
         let delivered = |flow: &mut Flow| Ok(flow.is_delivered()?.then_some(()));
         if let Err(error) = self.wait_for(Some(self.linger), delivered) {
             tracing::debug!(%error, "a stream closed before its end arrived");
         }
+        // Before the jetty goes, so that a peer that closes next finds out in time.
+        drop(self.link.socket.shutdown(Shutdown::Both));
     }
 
     /// Gives back the blocks of completed sends, unless a caller is at work and will do so.
@@ -152,14 +157,21 @@ impl Pipe {
             state.armed = false;
             (state.flow.jfce.wait(Duration::ZERO)).map_err(io::Error::other)?;
         }
-        match tcp.then(|| self.link.has_ended()) {
-            None | Some(Ok(false)) => {}
-            Some(Ok(true)) => {
-                let cause = format!("{} has closed the connection", self.link.peer);
-                state.flow.fail(io::ErrorKind::ConnectionReset, cause);
-            }
-            Some(Err(stray)) => state.flow.fail(io::ErrorKind::InvalidData, stray),
+        if tcp {
+            self.check_link(&mut state.flow);
         }
         Ok(())
+    }
+
+    /// Fails the flow if the TCP connection has ended, or carries anything.
+    fn check_link(&self, flow: &mut Flow) {
+        match self.link.has_ended() {
+            Ok(false) => {}
+            Ok(true) => {
+                let cause = format!("{} has closed the connection", self.link.peer);
+                flow.fail(io::ErrorKind::ConnectionReset, cause);
+            }
+            Err(stray) => flow.fail(io::ErrorKind::InvalidData, stray),
+        }
     }
 }
