@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use urma::{Buffers, Context, Cr, CrOpcode, Request, cm};
+use urma::{Buffers, Context, Cr, CrOpcode, Request, SegmentDescriptor, cm};
 
 use super::endpoint::Resources;
 use super::{DATA, Endpoint, Role, connection_config, hello, open};
@@ -16,24 +16,15 @@ pub(super) const LISTENING: &str = "listening on ";
 
 pub(super) fn run(addr: SocketAddr) -> Result<()> {
     let context = open(addr.ip())?;
-    let listener = cm::Listener::bind(&context, addr, &connection_config(&context))?;
+    let channel = cm::EventChannel::new()?;
+    let (listening, bound) = channel.listen(&context, addr, &connection_config(&context))?;
     let (provider, eid) = (context.urma().provider().name(), context.eid());
-    say!(
-        "{LISTENING}{} (provider {provider}, EID {eid})",
-        listener.local_addr()
-    );
+    say!("{LISTENING}{bound} (provider {provider}, EID {eid})");
     if eid.ip().is_loopback() && !addr.ip().is_loopback() {
         say!("other hosts cannot reach that EID; listen on an address of this host, or set --addr");
     }
-    let (endpoint, role) = loop {
-        let request = listener.request(Duration::MAX)?;
-        let client = request.peer_addr();
-        match accept(&context, request) {
-            Ok(accepted) => break accepted,
-            Err(error) => drop(writeln!(io::stderr(), "refused {client}: {error:#}")),
-        }
-    };
-    drop(listener);
+    let (endpoint, role) = first_client(&context, &channel)?;
+    drop(listening);
 
     // Every role goes on until it is stopped, which is no failure once the client is content.
     let Err(stop) = match role {
@@ -54,7 +45,46 @@ pub(super) fn run(addr: SocketAddr) -> Result<()> {
     Ok(())
 }
 
-fn accept(context: &Context, request: cm::ConnectRequest) -> Result<(Endpoint, Role)> {
+/// A client that has been answered, and has yet to acknowledge.
+struct Candidate {
+    accepting: cm::Operation,
+    role: Role,
+    remote: SegmentDescriptor,
+    resources: Resources,
+}
+
+/// Each acceptable client replaces the one before it, so one that goes silent holds up no other.
+fn first_client(context: &Context, channel: &cm::EventChannel) -> Result<(Endpoint, Role)> {
+    let mut candidate = None;
+    loop {
+        match channel.next_event(Duration::MAX)? {
+            Some(cm::Event::Request { request, .. }) => {
+                let client = request.peer_addr();
+                match accept(context, channel, request) {
+                    Ok(accepted) => candidate = Some(accepted),
+                    Err(error) => drop(writeln!(io::stderr(), "refused {client}: {error:#}")),
+                }
+            }
+            Some(cm::Event::Established { id, connection, .. }) => {
+                if let Some(client) = candidate.take_if(|client| client.accepting.id() == id) {
+                    let endpoint = Endpoint::new(connection, client.resources, &client.remote)?;
+                    return Ok((endpoint, client.role));
+                }
+            }
+            Some(cm::Event::Error { id, error, .. }) => {
+                candidate.take_if(|client| client.accepting.id() == id);
+                drop(writeln!(io::stderr(), "refused a client: {error}"));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn accept(
+    context: &Context,
+    channel: &cm::EventChannel,
+    request: cm::ConnectRequest,
+) -> Result<Candidate> {
     let prepared = hello::decode(request.private_data(), &hello::fabric(context)?)
         .and_then(|(plan, remote)| Ok((plan.role, remote, Resources::new(context, plan)?)));
     let (role, remote, resources) = match prepared {
@@ -64,8 +94,12 @@ fn accept(context: &Context, request: cm::ConnectRequest) -> Result<(Endpoint, R
             return Err(error);
         }
     };
-    let connection = request.accept(&resources.descriptor().to_bytes())?;
-    Ok((Endpoint::new(connection, resources, &remote)?, role))
+    Ok(Candidate {
+        accepting: channel.accept(request, &resources.descriptor().to_bytes())?,
+        role,
+        remote,
+        resources,
+    })
 }
 
 /// Sleeps on the TCP connection.
