@@ -243,8 +243,11 @@ impl Driver {
             if done {
                 return Ok(());
             }
-            self.runtime
-                .wait(None, self.clock.now() + Duration::from_millis(1));
+            // Only another thread can acknowledge, and it runs in real time whatever the clock.
+            let nap = (waited / 8).clamp(Duration::from_millis(1), Duration::from_millis(50));
+            let until = self.clock.now() + nap;
+            std::thread::sleep(nap);
+            self.runtime.wait(None, until);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Each mistake that hardware punishes silently has a counter and a line in the log, and a correct
 //! program has neither.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use soft_urma::Profile;
 use urma_provider_api::*;
@@ -185,10 +185,13 @@ fn delete_blocked_by_a_completion_event() {
     fetch_completion_event(&program, &on);
     program.ops.delete_jetty(on.jetty).unwrap();
     program.ops.delete_jfr(on.jfr).unwrap();
+    let began = Instant::now();
     assert_eq!(
         program.ops.delete_jfc(on.jfc).unwrap_err().status(),
         Status::EAGAIN
     );
+    // Another thread had that long to acknowledge, although the clock is simulated.
+    assert!(began.elapsed() >= Duration::from_secs(5));
     let line = "delete_jfc is blocked: JFC 1 has 1 events that were never acknowledged";
     is_named(&program, "mistake_unacknowledged_events", &[line]);
     program.ops.ack_jfc(&[(on.jfc, 1)]).unwrap();
