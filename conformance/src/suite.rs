@@ -120,8 +120,9 @@ impl Suite {
         })
     }
 
-    /// The cases as tests for `libtest-mimic`, each name after `prefix`. Skipped cases and known
-    /// deviations show as ignored, with the reason. The errors are those of [`run`](Self::run).
+    /// For this crate's own tests: the cases as `libtest-mimic`'s, each name after `prefix`. Hidden,
+    /// so that the version of that crate is no part of this one's interface.
+    #[doc(hidden)]
     pub fn trials(&self, prefix: &str) -> Result<Vec<Trial>> {
         let (session, cases) = self.open()?;
         let session = Arc::new(session);
@@ -146,6 +147,7 @@ impl Suite {
     }
 
     /// The whole `main` of a test target with `harness = false`. It takes `cargo test`'s arguments.
+    /// Skipped cases and known deviations show as ignored, with the reason.
     #[must_use]
     pub fn run_as_tests(&self) -> ExitCode {
         match self.trials("") {
