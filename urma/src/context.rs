@@ -111,12 +111,12 @@ impl Context {
         self.ops().get_ip_by_eid(eid)
     }
 
-    /// The MAC address that it sends from.
+    /// The MAC address that it sends from. soft-urma has none, and refuses.
     pub fn source_mac(&self) -> Result<[u8; 6]> {
         self.ops().get_smac()
     }
 
-    /// The MAC address of the next hop towards `addr`.
+    /// The MAC address of the next hop towards `addr`. soft-urma refuses.
     pub fn next_hop_mac(&self, addr: &NetAddr) -> Result<[u8; 6]> {
         self.ops().get_dmac(addr)
     }
@@ -126,12 +126,12 @@ impl Context {
         self.ops().get_tp_list(query, capacity)
     }
 
-    /// The UB-over-Ethernet attributes of a transport path.
+    /// The UB-over-Ethernet attributes of a transport path. soft-urma has none, and refuses.
     pub fn tp_attr(&self, tp_handle: u64) -> Result<TpAttrValue> {
         self.ops().get_tp_attr(tp_handle)
     }
 
-    /// Sets the UB-over-Ethernet attributes of a transport path.
+    /// Sets the UB-over-Ethernet attributes of a transport path. soft-urma refuses.
     pub fn set_tp_attr(&self, tp_handle: u64, value: &TpAttrValue) -> Result<()> {
         self.ops().set_tp_attr(tp_handle, value)
     }

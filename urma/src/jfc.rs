@@ -168,6 +168,7 @@ impl Jfc {
     }
 
     /// Holds each event back until `count` records have come or `period_us` has passed (JFC-17).
+    /// The count is below 1,024, and the period is 0 or a power of 4 from 4 to 16,384.
     pub fn set_moderation(&self, count: u16, period_us: u16) -> Result<()> {
         let attr = JfcAttr::new(Some(count), Some(period_us));
         self.context().ops().modify_jfc(self.handle(), &attr)

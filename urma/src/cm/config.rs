@@ -34,7 +34,8 @@ pub struct Config {
     pub err_timeout: u8,
     /// Where the events of both JFCs go. With the default of `None`, each has a JFCE of its own.
     pub jfce: Option<Jfce>,
-    /// How long a connect may take, and how long a server waits for each message. Default: 10 s.
+    /// How long a connect may take once its name is resolved, and how long a server waits for each
+    /// message. Default: 10 s.
     pub timeout: Duration,
     /// How many TCP connections may wait for a listener to get to them. Default: 1024.
     pub backlog: u32,

@@ -155,3 +155,37 @@ pub(crate) fn deadline(timeout: Duration) -> Instant {
 pub(crate) fn time_left(deadline: Instant) -> Duration {
     deadline.saturating_duration_since(Instant::now())
 }
+
+#[cfg(test)]
+mod tests {
+    use urma_provider_api::{RJetty, TargetType};
+
+    use super::*;
+    use crate::cm::Config;
+    use crate::cm::message::Offer;
+    use crate::{Eid, JettyId, QueueDescriptor, Token, TransMode};
+
+    #[test]
+    fn a_loopback_eid_from_another_host_is_no_offer() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let addr = listener.local_addr().unwrap();
+        let mut link = Link::new(TcpStream::connect(addr).unwrap(), addr).unwrap();
+        let id = JettyId::new(Eid::from(addr.ip()), 1, 1024);
+        let queue = RJetty::new(id, TargetType::Jetty, TransMode::Rc);
+        let offer = Verdict::Offer(Offer {
+            sizes: Config::default().sizes(),
+            jetty: QueueDescriptor::new(queue, Token(1)),
+            private_data: Vec::new(),
+        });
+        let hello = message::encode(Step::Hello, Service::Jetty, &offer);
+        let decode = |link: &Link| link.decode(&hello, Step::Hello, Service::Jetty).unwrap();
+        assert!(matches!(decode(&link), Verdict::Offer(_)));
+
+        link.peer = "192.0.2.1:7471".parse().unwrap(); // Only a label: nothing is sent.
+        let verdict = decode(&link);
+        assert!(
+            matches!(&verdict, Verdict::Tcp(why) if why.contains("SOFT_URMA_ADDR")),
+            "{verdict:?}"
+        );
+    }
+}

@@ -154,8 +154,8 @@ pub(crate) fn accept_fake(listener: &Listener, jetty: &QueueDescriptor) -> (Stre
     (bounded(stream), client)
 }
 
-on_both_providers! {
-    fn a_client_names_each_fault_of_a_reply(urma) {
+on_both_providers!(
+    fn a_client_names_each_fault_of_a_reply(urma: &Urma) {
         let (side, jetty) = bait(urma);
         for fault in faults(&offer(REPLY, JETTY, &jetty)) {
             let mut config = cm_config();
@@ -167,7 +167,7 @@ on_both_providers! {
         }
     }
 
-    fn a_server_names_each_fault_of_a_hello(urma) {
+    fn a_server_names_each_fault_of_a_hello(urma: &Urma) {
         let ((side, jetty), channel) = (bait(urma), EventChannel::new().unwrap());
         for fault in faults(&offer(HELLO, JETTY, &jetty)) {
             let mut config = cm_config();
@@ -183,7 +183,7 @@ on_both_providers! {
         }
     }
 
-    fn a_server_names_each_fault_of_an_acknowledgement(urma) {
+    fn a_server_names_each_fault_of_an_acknowledgement(urma: &Urma) {
         let (side, jetty) = bait(urma);
         let listener = cm::Listener::bind(&side.context, ANY_PORT, &cm_config()).unwrap();
         for fault in faults(&message(ACK, JETTY, URMA, b"")) {
@@ -192,13 +192,17 @@ on_both_providers! {
             let mut request = listener.request(LONG).unwrap();
             request.config_mut().timeout = fault.timeout();
             fault.commit(&mut client);
-            assert_eq!(request.accept(b"").unwrap_err().kind(), fault.outcome, "{fault:?}");
+            assert_eq!(
+                request.accept(b"").unwrap_err().kind(),
+                fault.outcome,
+                "{fault:?}"
+            );
             assert_eq!(client.receive_verdict(), (REPLY, URMA));
             client.expect_dropped();
         }
     }
 
-    fn a_stream_client_fails_or_falls_back_on_each_fault_of_a_reply(urma) {
+    fn a_stream_client_fails_or_falls_back_on_each_fault_of_a_reply(urma: &Urma) {
         let (side, jetty) = bait(urma);
         for fault in faults(&offer(REPLY, STREAM, &jetty)) {
             for fallback in [true, false] {
@@ -206,7 +210,8 @@ on_both_providers! {
                 (config.timeout, config.fallback) = (fault.timeout(), fallback);
                 let client = urma::stream::Endpoint::new(Some(&side.context), &config).unwrap();
                 let connect = |addr| client.connect(addr);
-                let (result, mut server) = FakePeer::serve(connect, |server, _| fault.commit(server));
+                let (result, mut server) =
+                    FakePeer::serve(connect, |server, _| fault.commit(server));
                 if fallback && fault.outcome == ErrorKind::Incompatible {
                     assert_eq!(server.receive_verdict(), (ACK, TCP));
                     assert_works_over_tcp(result.unwrap(), &mut server);
@@ -219,7 +224,7 @@ on_both_providers! {
         }
     }
 
-    fn a_stream_server_drops_or_falls_back_on_each_fault_of_a_hello(urma) {
+    fn a_stream_server_drops_or_falls_back_on_each_fault_of_a_hello(urma: &Urma) {
         let (_side, jetty) = bait(urma);
         for fault in faults(&offer(HELLO, STREAM, &jetty)) {
             for fallback in [true, false] {
@@ -241,10 +246,12 @@ on_both_providers! {
         }
     }
 
-    fn a_stream_server_drops_a_client_on_each_fault_of_an_acknowledgement(urma) {
+    fn a_stream_server_drops_a_client_on_each_fault_of_an_acknowledgement(urma: &Urma) {
         let (_side, jetty) = bait(urma);
         for fault in faults(&message(ACK, STREAM, URMA, b"")) {
-            let server = endpoint(urma, |config| (config.timeout, config.fallback) = (fault.timeout(), false));
+            let server = endpoint(urma, |config| {
+                (config.timeout, config.fallback) = (fault.timeout(), false)
+            });
             let listener = server.listen(ANY_PORT).unwrap();
             let mut client = FakePeer::connect(listener.local_addr());
             client.send(&offer(HELLO, STREAM, &jetty));
@@ -256,13 +263,15 @@ on_both_providers! {
         }
     }
 
-    fn a_hello_has_the_documented_bytes_and_a_reply_may_trickle(urma) {
+    fn a_hello_has_the_documented_bytes_and_a_reply_may_trickle(urma: &Urma) {
         let (side, jetty) = bait(urma);
         let connect = |addr| cm::connect(&side.context, addr, &cm_config(), b"data").unwrap();
         let mut hello = Vec::new();
         let (connection, mut server) = FakePeer::serve(connect, |server, bytes| {
             hello = bytes.to_vec();
-            offer(REPLY, JETTY, &jetty).chunks(1).for_each(|byte| server.send(byte));
+            offer(REPLY, JETTY, &jetty)
+                .chunks(1)
+                .for_each(|byte| server.send(byte));
         });
         let header = b"URMA\x00\x40\x00\x01\x01\x01\x01\x00";
         let sizes = b"\0\0\0\x40\0\0\0\x40\0\0\x10\0";
@@ -271,16 +280,20 @@ on_both_providers! {
         assert_eq!(server.receive(), b"URMA\x00\x0c\x00\x01\x03\x01\x01\x00");
     }
 
-    fn after_the_acknowledgement_a_client_sees_silence_a_close_or_stray_data(urma) {
+    fn after_the_acknowledgement_a_client_sees_silence_a_close_or_stray_data(urma: &Urma) {
         let (side, jetty) = bait(urma);
         for stray in [false, true] {
             let connect = |addr| cm::connect(&side.context, addr, &cm_config(), b"").unwrap();
             let reply = offer(REPLY, JETTY, &jetty);
-            let (connection, mut server) = FakePeer::serve(connect, |server, _| server.send(&reply));
+            let (connection, mut server) =
+                FakePeer::serve(connect, |server, _| server.send(&reply));
             assert!(!connection.wait_disconnect(BRIEF).unwrap());
             if stray {
                 server.send(b"stray");
-                assert_eq!(connection.wait_disconnect(LONG).unwrap_err().kind(), ErrorKind::Protocol);
+                assert_eq!(
+                    connection.wait_disconnect(LONG).unwrap_err().kind(),
+                    ErrorKind::Protocol
+                );
                 server.expect_dropped();
             } else {
                 server.close();
@@ -289,15 +302,20 @@ on_both_providers! {
         }
     }
 
-    fn after_the_acknowledgement_a_server_sees_silence_a_close_or_stray_data(urma) {
+    fn after_the_acknowledgement_a_server_sees_silence_a_close_or_stray_data(urma: &Urma) {
         let ((side, jetty), channel) = (bait(urma), EventChannel::new().unwrap());
-        let (_listening, addr) = channel.listen(&side.context, ANY_PORT, &cm_config()).unwrap();
+        let (_listening, addr) = channel
+            .listen(&side.context, ANY_PORT, &cm_config())
+            .unwrap();
         for stray in [false, true] {
             let mut client = FakePeer::connect(addr);
             client.send(&[offer(HELLO, JETTY, &jetty), message(ACK, JETTY, URMA, b"")].concat());
             let accepting = channel.accept(next_request(&channel), b"").unwrap();
             let established = next_event(&channel);
-            assert!(matches!(established, Event::Established { .. }), "{established:?}");
+            assert!(
+                matches!(established, Event::Established { .. }),
+                "{established:?}"
+            );
             assert!(channel.next_event(BRIEF).unwrap().is_none());
             if stray {
                 client.send(b"stray");
@@ -305,12 +323,16 @@ on_both_providers! {
                 client.expect_dropped();
             } else {
                 client.close();
-                assert!(matches!(next_event(&channel), Event::Disconnected { id, .. } if id == accepting.id()));
+                assert!(
+                    matches!(next_event(&channel), Event::Disconnected { id, .. } if id == accepting.id())
+                );
             }
         }
     }
 
-    fn after_the_acknowledgement_either_end_of_a_stream_sees_silence_a_close_or_stray_data(urma) {
+    fn after_the_acknowledgement_either_end_of_a_stream_sees_silence_a_close_or_stray_data(
+        urma: &Urma,
+    ) {
         let real = endpoint(urma, |_| {});
         let listener = real.listen(ANY_PORT).unwrap();
         for (as_server, stray) in [(true, true), (true, false), (false, true), (false, false)] {
@@ -324,10 +346,21 @@ on_both_providers! {
             };
             assert_eq!(stream.transport(), Transport::Urma);
             stream.set_read_timeout(Some(BRIEF)).unwrap();
-            assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), io::ErrorKind::TimedOut);
+            assert_eq!(
+                stream.read(&mut [0]).unwrap_err().kind(),
+                io::ErrorKind::TimedOut
+            );
 
-            let expected = if stray { io::ErrorKind::InvalidData } else { io::ErrorKind::ConnectionReset };
-            if stray { fake.send(b"stray") } else { fake.close() }
+            let expected = if stray {
+                io::ErrorKind::InvalidData
+            } else {
+                io::ErrorKind::ConnectionReset
+            };
+            if stray {
+                fake.send(b"stray")
+            } else {
+                fake.close()
+            }
             stream.set_read_timeout(Some(LONG)).unwrap();
             assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), expected);
             assert_eq!(stream.write(b"x").unwrap_err().kind(), expected);
@@ -336,46 +369,63 @@ on_both_providers! {
         assert_eq!(real.blocks_in_use(), 0);
     }
 
-    fn a_client_falls_back_when_the_servers_device_does_not_answer(urma) {
+    fn a_client_falls_back_when_the_servers_device_does_not_answer(urma: &Urma) {
         let (_side, mut jetty) = bait(urma);
         jetty.token.0 ^= 1;
         let client = endpoint(urma, |_| {});
         let reply = offer(REPLY, STREAM, &jetty);
         let connect = |addr| client.connect(addr).unwrap();
         let (stream, mut server) = FakePeer::serve(connect, |server, _| server.send(&reply));
-        assert!(stream.fallback_reason().unwrap().contains("cannot be reached"));
+        assert!(
+            stream
+                .fallback_reason()
+                .unwrap()
+                .contains("cannot be reached")
+        );
         assert_eq!(server.receive_verdict(), (ACK, TCP));
         assert_works_over_tcp(stream, &mut server);
     }
 
-    fn silent_clients_hold_up_no_other(urma) {
+    fn silent_clients_hold_up_no_other(urma: &Urma) {
         let (side, jetty) = bait(urma);
-        let silent = |addr, service| [0, 2, 30, 60].map(|cut| {
-            let mut client = FakePeer::connect(addr);
-            client.send(&offer(HELLO, service, &jetty)[..cut]);
-            client
-        });
+        let silent = |addr, service| {
+            [0, 2, 30, 60].map(|cut| {
+                let mut client = FakePeer::connect(addr);
+                client.send(&offer(HELLO, service, &jetty)[..cut]);
+                client
+            })
+        };
         let mut config = cm_config();
         (config.timeout, config.backlog) = (Duration::MAX, 8);
         let listener = cm::Listener::bind(&side.context, ANY_PORT, &config).unwrap();
         let server = endpoint(urma, |config| config.timeout = Duration::MAX);
         let streams = server.listen(ANY_PORT).unwrap();
-        let mut waiting = [silent(listener.local_addr(), JETTY), silent(streams.local_addr(), STREAM)];
+        let mut waiting = [
+            silent(listener.local_addr(), JETTY),
+            silent(streams.local_addr(), STREAM),
+        ];
 
         std::thread::scope(|scope| {
-            let accepted = scope.spawn(|| (listener.accept(b"", LONG), streams.accept_timeout(LONG)));
-            let connection = cm::connect(&side.context, listener.local_addr(), &cm_config(), b"").unwrap();
-            let stream = endpoint(urma, |_| {}).connect(streams.local_addr()).unwrap();
+            let accepted =
+                scope.spawn(|| (listener.accept(b"", LONG), streams.accept_timeout(LONG)));
+            let connection =
+                cm::connect(&side.context, listener.local_addr(), &cm_config(), b"").unwrap();
+            let stream = endpoint(urma, |_| {})
+                .connect(streams.local_addr())
+                .unwrap();
             let (accepted, accepted_stream) = accepted.join().unwrap();
             assert_eq!(accepted.unwrap().peer_addr(), connection.local_addr());
             assert_eq!(accepted_stream.unwrap().peer_addr(), stream.local_addr());
         });
         assert!(!waiting.iter_mut().flatten().any(FakePeer::is_dropped));
         drop((listener, streams));
-        waiting.iter_mut().flatten().for_each(FakePeer::expect_dropped);
+        waiting
+            .iter_mut()
+            .flatten()
+            .for_each(FakePeer::expect_dropped);
     }
 
-    fn a_flood_of_silent_clients_loses_its_oldest(urma) {
+    fn a_flood_of_silent_clients_loses_its_oldest(urma: &Urma) {
         crate::support::allow_descriptors(4096);
         let (context, channel) = (urma.open().unwrap(), EventChannel::new().unwrap());
         let mut config = cm_config();
@@ -391,7 +441,7 @@ on_both_providers! {
         clients[0].expect_dropped();
         assert!(!clients[1].is_dropped());
     }
-}
+);
 
 #[test]
 fn failed_handshakes_leak_no_descriptor() {

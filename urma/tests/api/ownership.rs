@@ -28,13 +28,15 @@ fn readable_segment(side: &Side) -> (Segment, SegmentDescriptor) {
     (segment, descriptor)
 }
 
-on_both_providers! {
-    fn a_dropped_segment_lives_until_a_later_record_is_polled(urma) {
+on_both_providers!(
+    fn a_dropped_segment_lives_until_a_later_record_is_polled(urma: &Urma) {
         let [a, b, spy] = [(); 3].map(|()| Side::new(urma, TransMode::Rm));
         let (segment, descriptor) = readable_segment(&a);
         segment.write(0, &pattern(4096, 7));
         let (peer, _) = a.reach(&b);
-        a.jetty.post(Request::send(&segment).to(&peer).signalled(false)).unwrap();
+        a.jetty
+            .post(Request::send(&segment).to(&peer).signalled(false))
+            .unwrap();
         drop((segment, peer));
 
         b.jetty.post_recv(&b.memory, 0).unwrap();
@@ -45,7 +47,7 @@ on_both_providers! {
         assert!(!is_readable(&spy, &a, &descriptor));
     }
 
-    fn a_dropped_segment_lives_until_its_receive_is_polled(urma) {
+    fn a_dropped_segment_lives_until_its_receive_is_polled(urma: &Urma) {
         let [a, b] = [(); 2].map(|()| Side::new(urma, TransMode::Rm));
         let (segment, descriptor) = readable_segment(&b);
         b.jetty.post_recv(&segment, 8).unwrap();
@@ -58,7 +60,7 @@ on_both_providers! {
         assert!(!is_readable(&a, &b, &descriptor));
     }
 
-    fn a_jfr_that_is_made_ready_anew_lets_go_of_its_receives(urma) {
+    fn a_jfr_that_is_made_ready_anew_lets_go_of_its_receives(urma: &Urma) {
         let [a, b] = [(); 2].map(|()| Side::new(urma, TransMode::Rm));
         let (segment, descriptor) = readable_segment(&b);
         b.jetty.post_recv(&segment, 8).unwrap();
@@ -78,31 +80,53 @@ on_both_providers! {
         assert_eq!(b.jfc.complete(LONG).unwrap().user_ctx, 9);
     }
 
-    fn objects_with_requests_in_flight_go_in_any_order(urma) {
+    fn objects_with_requests_in_flight_go_in_any_order(urma: &Urma) {
         for seed in 0..20 {
             let [a, b] = [(); 2].map(|()| Side::new(urma, TransMode::Rc));
             let ((peer, remote), back) = (a.reach(&b), b.reach(&a));
             b.jetty.post_recv(&b.memory, 0).unwrap();
-            let requests = [Request::read(&a.memory, remote.at(0)), Request::send(&a.memory)];
+            let requests = [
+                Request::read(&a.memory, remote.at(0)),
+                Request::send(&a.memory),
+            ];
             a.jetty.post_list(&requests.repeat(4)).unwrap();
 
-            let mut objects: Vec<Box<dyn Any>> = vec![Box::new(peer), Box::new(remote), Box::new(back)];
+            let mut objects: Vec<Box<dyn Any>> =
+                vec![Box::new(peer), Box::new(remote), Box::new(back)];
             for side in [a, b] {
-                let Side { context, jfc, jetty, memory } = side;
-                objects.extend([Box::new(context) as _, Box::new(jfc) as _, Box::new(jetty) as _, Box::new(memory) as _]);
+                let Side {
+                    context,
+                    jfc,
+                    jetty,
+                    memory,
+                } = side;
+                objects.extend([
+                    Box::new(context) as _,
+                    Box::new(jfc) as _,
+                    Box::new(jetty) as _,
+                    Box::new(memory) as _,
+                ]);
             }
             println!("seed {seed}");
             objects.shuffle(&mut SmallRng::seed_from_u64(seed));
         }
     }
 
-    fn a_batch_deletes_the_queues_that_nothing_else_holds(urma) {
+    fn a_batch_deletes_the_queues_that_nothing_else_holds(urma: &Urma) {
         let [a, b] = [(); 2].map(|()| Side::new(urma, TransMode::Rc));
         let jfcs = [(); 2].map(|()| Jfc::polled(&a.context, 256).unwrap());
-        let jfrs = jfcs.each_ref().map(|jfc| Jfr::builder(jfc, TransMode::Rc).build().unwrap());
-        let jfss = jfcs.each_ref().map(|jfc| Jfs::builder(jfc, TransMode::Rm).build().unwrap());
-        let jetties = jfrs.each_ref().map(|jfr| Jetty::builder(&jfcs[0], jfr).build().unwrap());
-        jetties[0].bind(&a.context.import(&b.jetty.descriptor()).unwrap()).unwrap();
+        let jfrs = jfcs
+            .each_ref()
+            .map(|jfc| Jfr::builder(jfc, TransMode::Rc).build().unwrap());
+        let jfss = jfcs
+            .each_ref()
+            .map(|jfc| Jfs::builder(jfc, TransMode::Rm).build().unwrap());
+        let jetties = jfrs
+            .each_ref()
+            .map(|jfr| Jetty::builder(&jfcs[0], jfr).build().unwrap());
+        jetties[0]
+            .bind(&a.context.import(&b.jetty.descriptor()).unwrap())
+            .unwrap();
         jetties[0].post(Request::send(&a.memory)).unwrap();
         let (freed, kept) = (jetties[0].id().id, jetties[1].clone());
 
@@ -112,13 +136,16 @@ on_both_providers! {
         assert_eq!(Jfc::delete_batch(jfcs), Ok(()));
         assert_eq!(Jfc::delete_batch([]), Ok(()));
         assert!(kept.state().is_ok() && kept.jfr().state().is_ok());
-        Jetty::builder(&a.jfc, kept.jfr()).id(freed).build().unwrap();
+        Jetty::builder(&a.jfc, kept.jfr())
+            .id(freed)
+            .build()
+            .unwrap();
 
         let mixed = Jetty::delete_batch([kept, b.jetty]).unwrap_err();
         assert_eq!(mixed.reason(), "a batch must belong to one context");
     }
 
-    fn threads_that_share_a_jetty_get_each_user_ctx_back_once(urma) {
+    fn threads_that_share_a_jetty_get_each_user_ctx_back_once(urma: &Urma) {
         const EACH: u64 = 500;
         let [a, b] = [(); 2].map(|()| Side::new(urma, TransMode::Rm));
         let (peer, remote) = a.reach(&b);
@@ -136,9 +163,14 @@ on_both_providers! {
         let start = std::time::Instant::now();
         let work = |first: u64| {
             for n in first..first + EACH {
-                let write = Request::write(a.memory.slice(..8), remote.at(0)).to(&peer).user_ctx(n);
+                let write = Request::write(a.memory.slice(..8), remote.at(0))
+                    .to(&peer)
+                    .user_ctx(n);
                 while let Err(error) = a.jetty.post(write) {
-                    assert_eq!((error.status(), start.elapsed() < LONG), (Status::ENOMEM, true));
+                    assert_eq!(
+                        (error.status(), start.elapsed() < LONG),
+                        (Status::ENOMEM, true)
+                    );
                     collect();
                 }
             }
@@ -153,7 +185,7 @@ on_both_providers! {
         });
         assert!(seen.iter().all(|count| count.load(Ordering::Relaxed) == 1));
     }
-}
+);
 
 #[test]
 fn a_forgotten_jetty_keeps_its_memory_and_its_provider() {

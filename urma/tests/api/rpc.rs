@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr};
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread;
 
@@ -9,7 +10,7 @@ use parking_lot::Mutex;
 use urma::Urma;
 use urma::stream::{Endpoint, Stream, Transport};
 
-use crate::support::{ANY_PORT, allow_descriptors, bounded, endpoint, pattern, stream_pair};
+use crate::support::{ANY_PORT, LONG, allow_descriptors, bounded, endpoint, pattern, stream_pair};
 
 const CALLS: usize = 1024;
 
@@ -160,27 +161,33 @@ fn replies_then_errors(outcomes: &[io::Result<()>]) -> usize {
     replies
 }
 
-on_both_providers! {
-    fn a_thousand_pipelined_empty_requests(urma) {
+on_both_providers!(
+    fn a_thousand_pipelined_empty_requests(urma: &Urma) {
         pipelined(urma, 0);
     }
 
-    fn a_thousand_pipelined_requests_of_4_kib(urma) {
+    fn a_thousand_pipelined_requests_of_4_kib(urma: &Urma) {
         pipelined(urma, 4096);
     }
 
-    fn a_thousand_pipelined_requests_of_1_mib(urma) {
+    fn a_thousand_pipelined_requests_of_1_mib(urma: &Urma) {
         pipelined(urma, 1 << 20);
     }
 
-    fn a_thousand_connections_over_a_hundred_servers(urma) {
+    fn a_thousand_connections_over_a_hundred_servers(urma: &Urma) {
         allow_descriptors(16_384);
         let (client, frames) = (strict(urma), Frames::new(100));
         let accepted = with_servers(&strict(urma), 100, |addrs| {
             let connect = &|n: usize| bounded(client.connect(addrs[n % addrs.len()]).unwrap());
             let streams: Vec<_> = thread::scope(|scope| {
-                let share = |first| scope.spawn(move || (first..CALLS).step_by(8).map(connect).collect::<Vec<_>>());
-                [0, 1, 2, 3, 4, 5, 6, 7].map(share).into_iter().flat_map(|share| share.join().unwrap()).collect()
+                let share = |first| {
+                    scope.spawn(move || (first..CALLS).step_by(8).map(connect).collect::<Vec<_>>())
+                };
+                [0, 1, 2, 3, 4, 5, 6, 7]
+                    .map(share)
+                    .into_iter()
+                    .flat_map(|share| share.join().unwrap())
+                    .collect()
             });
             for (call, stream) in streams.iter().enumerate() {
                 assert_eq!(stream.transport(), Transport::Urma);
@@ -193,14 +200,15 @@ on_both_providers! {
         assert_eq!((accepted, client.blocks_in_use()), (CALLS, 0));
     }
 
-    fn threads_take_turns_with_pooled_connections(urma) {
+    fn threads_take_turns_with_pooled_connections(urma: &Urma) {
         let (client, frames) = (strict(urma), Frames::new(4096));
         let accepted = with_servers(&strict(urma), 1, |addrs| {
             let (idle, next) = (Mutex::new(Vec::new()), AtomicUsize::new(0));
             let work = || {
                 while let call @ ..CALLS = next.fetch_add(1, Ordering::Relaxed) {
                     let pooled = idle.lock().pop();
-                    let stream = pooled.unwrap_or_else(|| bounded(client.connect(addrs[0]).unwrap()));
+                    let stream =
+                        pooled.unwrap_or_else(|| bounded(client.connect(addrs[0]).unwrap()));
                     frames.call(&stream, call);
                     idle.lock().push(stream);
                 }
@@ -210,9 +218,11 @@ on_both_providers! {
         assert!((1..=8).contains(&accepted));
     }
 
-    fn each_request_has_a_short_lived_connection(urma) {
+    fn each_request_has_a_short_lived_connection(urma: &Urma) {
         // The pool holds four streams, so anything that a stream failed to return would show.
-        let client = endpoint(urma, |config| (config.fallback, config.pool_blocks) = (false, 80));
+        let client = endpoint(urma, |config| {
+            (config.fallback, config.pool_blocks) = (false, 80)
+        });
         let frames = Frames::new(100);
         let accepted = with_servers(&strict(urma), 1, |addrs| {
             let work = || {
@@ -225,19 +235,23 @@ on_both_providers! {
         assert_eq!((accepted, client.blocks_in_use()), (CALLS, 0));
     }
 
-    fn one_request_fans_out_to_eight_servers(urma) {
+    fn one_request_fans_out_to_eight_servers(urma: &Urma) {
         let (client, frames) = (strict(urma), Frames::new(200_000));
         let pairs = [(); 8].map(|()| stream_pair(&client, &strict(urma)));
         thread::scope(|scope| {
             for (_, server) in &pairs {
                 scope.spawn(move || assert_eq!(echo(server, 1), 1));
             }
-            pairs.iter().for_each(|(stream, _)| frames.write(stream, 3).unwrap());
-            pairs.iter().for_each(|(stream, _)| frames.check(stream, 3, &mut Vec::new()).unwrap());
+            pairs
+                .iter()
+                .for_each(|(stream, _)| frames.write(stream, 3).unwrap());
+            pairs
+                .iter()
+                .for_each(|(stream, _)| frames.check(stream, 3, &mut Vec::new()).unwrap());
         });
     }
 
-    fn the_server_stops_amid_a_thousand_requests(urma) {
+    fn the_server_stops_amid_a_thousand_requests(urma: &Urma) {
         let (client, server) = (strict(urma), strict(urma));
         let (stream, served) = stream_pair(&client, &server);
         let listener = server.listen(ANY_PORT).unwrap();
@@ -251,9 +265,40 @@ on_both_providers! {
         assert_eq!(replies_then_errors(&outcomes), 300);
     }
 
-    fn the_server_closes_one_connection_amid_a_thousand_requests(urma) {
+    fn the_server_is_killed_amid_a_thousand_requests(urma: &Urma) {
+        // The server is this same test in another process, and dials in so that it needs no port.
+        const CLIENT: &str = "URMA_TEST_CLIENT";
+        if let Ok(addr) = std::env::var(CLIENT) {
+            echo(&bounded(strict(urma).connect(addr).unwrap()), CALLS);
+            return;
+        }
+        let listener = strict(urma).listen(ANY_PORT).unwrap();
+        let provider = urma.provider().name();
+        let mut server = Command::new(std::env::current_exe().unwrap())
+            .arg(format!(
+                "the_server_is_killed_amid_a_thousand_requests::{provider}"
+            ))
+            .env(CLIENT, listener.local_addr().to_string())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
+        let stream = bounded(listener.accept_timeout(LONG).unwrap());
+        let kill = |call| {
+            if call == 99 {
+                server.kill().unwrap()
+            }
+        };
+        let outcomes = Frames::new(40_000).pipeline(&stream, kill);
+        server.wait().unwrap();
+        assert!((100..CALLS).contains(&replies_then_errors(&outcomes)));
+        let last = outcomes[CALLS - 1].as_ref().unwrap_err();
+        assert_eq!(last.kind(), io::ErrorKind::ConnectionReset, "{last}");
+    }
+
+    fn the_server_closes_one_connection_amid_a_thousand_requests(urma: &Urma) {
         let (client, server) = (strict(urma), strict(urma));
-        let [(stream, served), (other, other_served)] = [(); 2].map(|()| stream_pair(&client, &server));
+        let [(stream, served), (other, other_served)] =
+            [(); 2].map(|()| stream_pair(&client, &server));
         let frames = Frames::new(4096);
         thread::scope(|scope| {
             scope.spawn(move || echo(&served, 500));
@@ -263,14 +308,21 @@ on_both_providers! {
         });
     }
 
-    fn the_client_closes_amid_a_thousand_requests(urma) {
+    fn the_client_closes_amid_a_thousand_requests(urma: &Urma) {
         let (stream, served) = stream_pair(&strict(urma), &strict(urma));
         thread::scope(|scope| {
             let server = scope.spawn(|| echo(&served, CALLS));
-            let close = |call| if call == 199 { stream.shutdown(Shutdown::Both).unwrap() };
-            assert_eq!(replies_then_errors(&Frames::new(40_000).pipeline(&stream, close)), 200);
+            let close = |call| {
+                if call == 199 {
+                    stream.shutdown(Shutdown::Both).unwrap()
+                }
+            };
+            assert_eq!(
+                replies_then_errors(&Frames::new(40_000).pipeline(&stream, close)),
+                200
+            );
             drop(stream);
             assert!((200..CALLS).contains(&server.join().unwrap()));
         });
     }
-}
+);

@@ -88,23 +88,37 @@ fn fill(mut stream: &Stream, data: &[u8]) -> usize {
     }
 }
 
-on_both_providers! {
-    fn bytes_flow_both_ways_at_once_whatever_the_sizes(urma) {
-        for (seed, sizes) in [[(16, 32768), (16, 32768)], [(1, 64), (1, 64)], [(2, 65536), (5, 1001)]].into_iter().enumerate() {
-            let [client, server] = sizes.map(|sizes| endpoint(urma, |config| (config.window, config.block_size) = sizes));
+on_both_providers!(
+    fn bytes_flow_both_ways_at_once_whatever_the_sizes(urma: &Urma) {
+        for (seed, sizes) in [
+            [(16, 32768), (16, 32768)],
+            [(1, 64), (1, 64)],
+            [(2, 65536), (5, 1001)],
+        ]
+        .into_iter()
+        .enumerate()
+        {
+            let [client, server] = sizes
+                .map(|sizes| endpoint(urma, |config| (config.window, config.block_size) = sizes));
             let pair = stream_pair(&client, &server);
-            assert_eq!((pair.0.transport(), pair.0.fallback_reason()), (Transport::Urma, None));
+            assert_eq!(
+                (pair.0.transport(), pair.0.fallback_reason()),
+                (Transport::Urma, None)
+            );
             exchange(&pair, 100 * sizes[1].1 as usize, seed as u64);
             drop(pair);
             assert_eq!((client.blocks_in_use(), server.blocks_in_use()), (0, 0));
         }
     }
 
-    fn a_half_closed_stream_still_answers(urma) {
+    fn a_half_closed_stream_still_answers(urma: &Urma) {
         for (mut client, mut server) in both_transports(urma) {
             client.write_all(b"question").unwrap();
             client.shutdown(Shutdown::Write).unwrap();
-            assert_eq!(client.write(b"more").unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+            assert_eq!(
+                client.write(b"more").unwrap_err().kind(),
+                io::ErrorKind::BrokenPipe
+            );
             assert_eq!(read_all(&server), b"question");
             server.write_all(b"answer").unwrap();
             drop(server);
@@ -112,21 +126,30 @@ on_both_providers! {
         }
     }
 
-    fn writing_to_a_stream_that_the_peer_has_dropped_is_a_broken_pipe(urma) {
+    fn writing_to_a_stream_that_the_peer_has_dropped_is_a_broken_pipe(urma: &Urma) {
         let both = endpoint(urma, |_| {});
         let (mut client, mut server) = stream_pair(&both, &both);
         client.write_all(b"last words").unwrap();
         drop(client);
-        assert_eq!(server.write(b"x").unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+        assert_eq!(
+            server.write(b"x").unwrap_err().kind(),
+            io::ErrorKind::BrokenPipe
+        );
         assert_eq!(read_all(&server), b"last words");
     }
 
-    fn a_stream_outlasts_its_timeouts(urma) {
+    fn a_stream_outlasts_its_timeouts(urma: &Urma) {
         for (mut client, server) in both_transports(urma) {
             assert!(client.set_read_timeout(Some(Duration::ZERO)).is_err());
             client.set_read_timeout(Some(BRIEF)).unwrap();
-            assert_eq!(client.read(&mut [0]).unwrap_err().kind(), io::ErrorKind::TimedOut);
-            assert_eq!((client.read(&mut []).unwrap(), client.write(&[]).unwrap()), (0, 0));
+            assert_eq!(
+                client.read(&mut [0]).unwrap_err().kind(),
+                io::ErrorKind::TimedOut
+            );
+            assert_eq!(
+                (client.read(&mut []).unwrap(), client.write(&[]).unwrap()),
+                (0, 0)
+            );
 
             let data = pattern(48 << 20, 0);
             let written = fill(&client, &data);
@@ -139,7 +162,7 @@ on_both_providers! {
         }
     }
 
-    fn shutting_down_wakes_a_blocked_reader(urma) {
+    fn shutting_down_wakes_a_blocked_reader(urma: &Urma) {
         for how in [Shutdown::Read, Shutdown::Both] {
             for (client, _server) in both_transports(urma) {
                 thread::scope(|scope| {
@@ -152,14 +175,16 @@ on_both_providers! {
         }
     }
 
-    fn a_writer_stops_at_the_readers_window(urma) {
-        let small = endpoint(urma, |config| (config.window, config.block_size) = (4, 1000));
+    fn a_writer_stops_at_the_readers_window(urma: &Urma) {
+        let small = endpoint(urma, |config| {
+            (config.window, config.block_size) = (4, 1000)
+        });
         let (mut client, _server) = stream_pair(&endpoint(urma, |_| {}), &small);
         client.write_all(&[0; 4000]).unwrap();
         assert_eq!(fill(&client, &[0; 1000]), 0);
     }
 
-    fn peers_that_both_write_many_small_pieces_first_do_not_deadlock(urma) {
+    fn peers_that_both_write_many_small_pieces_first_do_not_deadlock(urma: &Urma) {
         let both = endpoint(urma, |_| {});
         let (mut client, mut server) = stream_pair(&both, &both);
         let data = pattern(1024 * 8, 5);
@@ -170,20 +195,21 @@ on_both_providers! {
                     server.write_all(&request).unwrap();
                 }
             });
-            data.chunks(8).for_each(|request| client.write_all(request).unwrap());
+            data.chunks(8)
+                .for_each(|request| client.write_all(request).unwrap());
             client.shutdown(Shutdown::Write).unwrap();
             assert_eq!(read_all(&client), data);
         });
     }
 
-    fn what_was_written_survives_the_writers_whole_context(urma) {
+    fn what_was_written_survives_the_writers_whole_context(urma: &Urma) {
         let (mut client, server) = stream_pair(&endpoint(urma, |_| {}), &endpoint(urma, |_| {}));
         client.write_all(&pattern(400_000, 1)).unwrap();
         drop(client);
         assert!(read_all(&server) == pattern(400_000, 1));
     }
 
-    fn either_side_without_urma_falls_back_unless_forbidden(urma) {
+    fn either_side_without_urma_falls_back_unless_forbidden(urma: &Urma) {
         let (with, without) = (endpoint(urma, |_| {}), without_urma());
         for (client, server) in [(&with, &without), (&without, &with), (&without, &without)] {
             let pair = stream_pair(client, server);
@@ -211,7 +237,7 @@ on_both_providers! {
         }
     }
 
-    fn invalid_settings_are_refused_by_name(urma) {
+    fn invalid_settings_are_refused_by_name(urma: &Urma) {
         let context = urma.open().unwrap();
         type Spoiler = fn(&mut Config);
         let spoilers: [(&str, Spoiler); 8] = [
@@ -219,7 +245,9 @@ on_both_providers! {
             ("block_size", |config| config.block_size = u32::MAX),
             ("window", |config| config.window = 0),
             ("window", |config| config.window = u32::MAX),
-            ("pool_blocks", |config| config.pool_blocks = config.window + 3),
+            ("pool_blocks", |config| {
+                config.pool_blocks = config.window + 3
+            }),
             ("err_timeout", |config| config.err_timeout = 32),
             ("timeout", |config| config.timeout = Duration::ZERO),
             ("backlog", |config| config.backlog = 0),
@@ -235,18 +263,26 @@ on_both_providers! {
         }
         let mut strict = Config::default();
         strict.fallback = false;
-        assert_eq!(Endpoint::new(None, &strict).unwrap_err().kind(), ErrorKind::Device);
+        assert_eq!(
+            Endpoint::new(None, &strict).unwrap_err().kind(),
+            ErrorKind::Device
+        );
     }
 
-    fn an_empty_pool_pushes_back_and_recovers(urma) {
+    fn an_empty_pool_pushes_back_and_recovers(urma: &Urma) {
         let roomy = endpoint(urma, |_| {});
         let [strict, lenient] = [false, true].map(|fallback| {
-            endpoint(urma, |config| (config.pool_blocks, config.fallback) = (40, fallback))
+            endpoint(urma, |config| {
+                (config.pool_blocks, config.fallback) = (40, fallback)
+            })
         });
         let [mut first, second] = [(); 2].map(|()| stream_pair(&strict, &roomy));
         assert_eq!(strict.blocks_in_use(), 40);
         let listener = roomy.listen(ANY_PORT).unwrap();
-        assert_eq!(strict.connect(listener.local_addr()).unwrap_err().kind(), ErrorKind::Exhausted);
+        assert_eq!(
+            strict.connect(listener.local_addr()).unwrap_err().kind(),
+            ErrorKind::Exhausted
+        );
 
         // With nothing to borrow, a write takes only the stream's own block, and still gets through.
         assert_eq!(first.0.write(&[0; 100_000]).unwrap(), 32768);
@@ -256,13 +292,22 @@ on_both_providers! {
         assert_eq!(stream_pair(&strict, &roomy).0.transport(), Transport::Urma);
 
         let mut pairs: Vec<_> = (0..3).map(|_| stream_pair(&roomy, &lenient)).collect();
-        assert!(pairs[2].0.fallback_reason().unwrap().contains("pool is exhausted"));
+        assert!(
+            pairs[2]
+                .0
+                .fallback_reason()
+                .unwrap()
+                .contains("pool is exhausted")
+        );
         pairs.remove(0);
         assert_eq!(stream_pair(&roomy, &lenient).0.transport(), Transport::Urma);
     }
 
-    fn blocks_that_an_idle_writer_borrowed_go_to_a_new_stream(urma) {
-        let (tight, roomy) = (endpoint(urma, |config| config.pool_blocks = 40), endpoint(urma, |_| {}));
+    fn blocks_that_an_idle_writer_borrowed_go_to_a_new_stream(urma: &Urma) {
+        let (tight, roomy) = (
+            endpoint(urma, |config| config.pool_blocks = 40),
+            endpoint(urma, |_| {}),
+        );
         let (mut client, mut server) = stream_pair(&tight, &roomy);
         let written = client.write(&[0; 500_000]).unwrap();
         assert_eq!((written, tight.blocks_in_use()), (11 * 32768, 30));
@@ -274,7 +319,7 @@ on_both_providers! {
         }
     }
 
-    fn a_failed_completion_closes_that_stream_only(urma) {
+    fn a_failed_completion_closes_that_stream_only(urma: &Urma) {
         let server = endpoint(urma, |_| {});
         let healthy = stream_pair(&endpoint(urma, |_| {}), &server);
         let side = Side::new(urma, TransMode::Rc);
@@ -285,34 +330,45 @@ on_both_providers! {
         doomed.write_all(b"refused").unwrap();
         let error = doomed.read(&mut [0]).unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::ConnectionReset);
-        assert!(error.to_string().contains("REM_ACCESS_ABORT_ERR"), "{error}");
+        assert!(
+            error.to_string().contains("REM_ACCESS_ABORT_ERR"),
+            "{error}"
+        );
         fake.expect_dropped();
         exchange(&healthy, 100_000, 2);
     }
 
-    fn a_peer_that_breaks_the_message_format_is_cut_off(urma) {
+    fn a_peer_that_breaks_the_message_format_is_cut_off(urma: &Urma) {
         let server = endpoint(urma, |_| {});
         let listener = server.listen(ANY_PORT).unwrap();
         let breaches = [
             (Request::send(Buffers::NONE), "something other"),
             (Request::send_imm(Buffers::NONE, 5 << 32), "out of order"),
-            (Request::send_imm(Buffers::NONE, 1 << 32 | 1), "more credits"),
+            (
+                Request::send_imm(Buffers::NONE, 1 << 32 | 1),
+                "more credits",
+            ),
         ];
         for (breach, complaint) in breaches {
             let side = Side::new(urma, TransMode::Rc);
             let (mut stream, mut fake) = accept_fake(&listener, &side.jetty.descriptor());
             let offered = QueueDescriptor::from_bytes(&fake.receive()[24..]).unwrap();
-            side.jetty.bind(&side.context.import(&offered).unwrap()).unwrap();
+            side.jetty
+                .bind(&side.context.import(&offered).unwrap())
+                .unwrap();
             side.perform(Request::send_imm(Payload::inline(b"fine"), 0));
             side.perform(breach);
 
             let mut received = Vec::new();
             let error = stream.read_to_end(&mut received).unwrap_err();
-            assert_eq!((&received[..], error.kind()), (&b"fine"[..], io::ErrorKind::InvalidData));
+            assert_eq!(
+                (&received[..], error.kind()),
+                (&b"fine"[..], io::ErrorKind::InvalidData)
+            );
             assert!(error.to_string().contains(complaint), "{error}");
         }
     }
-}
+);
 
 #[test]
 fn closing_sends_nothing_to_a_jetty_that_has_gone() {

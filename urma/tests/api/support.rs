@@ -22,9 +22,10 @@ pub(crate) const ALL_ACCESS: Access = Access::READ.union(Access::WRITE).union(Ac
 /// Every test holds this; one that counts the process's descriptors holds it alone.
 pub(crate) static PROCESS: RwLock<()> = RwLock::new(());
 
-/// Declares tests that take a started provider, and runs each on both providers.
+/// Declares tests that take a started provider, and runs each on both providers. Call it with
+/// parentheses, or rustfmt skips them.
 macro_rules! on_both_providers {
-    ($(fn $name:ident($urma:ident) $body:block)*) => {$(
+    ($(fn $name:ident($urma:ident: &Urma $(,)?) $body:block)*) => {$(
         fn $name($urma: &urma::Urma) $body
 
         mod $name {
