@@ -1,5 +1,6 @@
 //! C programs on the drop-in and the plug-in, through `urma sdk` and `urma run`. These need `cc`.
 
+mod clients;
 mod drop_in;
 mod function_table;
 mod run;

@@ -147,7 +147,10 @@ impl Driver {
     pub(crate) fn poll(&self, jfc: JfcHandle, crs: &mut [Cr]) -> Result<usize> {
         let records = match self.records.read().get(&jfc) {
             Some(records) if records.is_empty() => Some(records.clone()),
-            Some(records) => return Ok(records.take(crs)),
+            Some(records) => {
+                self.runtime.note_records_taken();
+                return Ok(records.take(crs));
+            }
             None => None,
         };
         let Some(records) = records else {

@@ -39,6 +39,9 @@ pub(crate) trait Runtime: Send + Sync {
     /// A caller has polled the network, and found records or none.
     fn note_poll(&self, found: bool);
 
+    /// A caller has taken records that were ready, without polling the network.
+    fn note_records_taken(&self);
+
     /// A caller has stopped polling.
     fn note_waiting(&self);
 

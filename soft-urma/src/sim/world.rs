@@ -200,6 +200,8 @@ impl Runtime for SimRuntime {
         }
     }
 
+    fn note_records_taken(&self) {}
+
     fn note_waiting(&self) {}
 
     fn wait(&self, doorbell: Option<&Doorbell>, deadline: Instant) -> Waited {

@@ -238,6 +238,10 @@ impl Runtime for Background {
         }
     }
 
+    fn note_records_taken(&self) {
+        self.vain_polls.store(0, Relaxed);
+    }
+
     fn note_waiting(&self) {
         self.saw_caller.store(true, Relaxed);
         self.vain_polls.store(0, Relaxed);
