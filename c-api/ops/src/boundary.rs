@@ -131,6 +131,7 @@ fn last_segment(path: &str) -> &str {
 
 /// A pointer that C lent for one call: null, or valid for what that function does with it.
 ///
+/// It need not be aligned: programs pass structs where they lie in a received message.
 /// A pointer to one of our objects may be anything, since it is looked up and never followed.
 pub struct Ptr<T>(*mut T);
 
@@ -163,14 +164,6 @@ impl<T> Ptr<T> {
         Ok(self)
     }
 
-    /// Changes the caller's value in place, if there is one and it has the current layout.
-    pub(crate) fn patch(self, change: impl FnOnce(&mut T)) {
-        if abi() == Abi::Current && !self.is_null() {
-            // SAFETY: it is lent, and laid out as the Rust type.
-            change(unsafe { &mut *self.0 });
-        }
-    }
-
     /// The first `count` elements of an array that the caller says is this long.
     pub fn elements(self, count: usize) -> Result<impl Iterator<Item = Self>> {
         self.required()?;
@@ -201,6 +194,16 @@ impl<T: Layout> Ptr<T> {
         // SAFETY: it is lent and not null.
         unsafe { value.store(abi(), self.required()?.0) };
         Ok(())
+    }
+
+    /// Reads the value, which the current ABI lets `change` alter, for the caller to see as well.
+    /// Nothing is written unless it returns true, since the value may be a constant.
+    pub(crate) fn read_patched(self, change: impl FnOnce(&mut T) -> bool) -> Result<T> {
+        let mut value = self.read()?;
+        if abi() == Abi::Current && change(&mut value) {
+            self.write(value)?;
+        }
+        Ok(value)
     }
 }
 

@@ -152,8 +152,7 @@ pub fn urma_delete_jetty_grp(group: Ptr<urma_jetty_grp_t>) -> Result<()> {
 
 /// Reads the caller's configuration, after resolving its order type in place (NEW-11).
 fn read_cfg<Q: Queue>(cfg: Ptr<Q::CCfg>) -> Result<Q::Cfg> {
-    cfg.patch(|cfg| Q::order(cfg).into_iter().for_each(|order| order.resolve()));
-    Q::cfg_from_c(&cfg.read()?)
+    Q::cfg_from_c(&cfg.read_patched(|cfg| Q::order(cfg).is_some_and(|order| order.resolve()))?)
 }
 
 fn store_cfg<Q: Queue>(queue: Object<Q>, cfg: Q::CCfg) -> *mut Q::C {

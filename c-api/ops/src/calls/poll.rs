@@ -40,7 +40,7 @@ pub fn urma_poll_jfc(jfc: Ptr<urma_jfc_t>, capacity: c_int, out: Ptr<urma_cr_t>)
             }
             // SAFETY: the caller lends `capacity` records, which have one layout in every ABI.
             unsafe {
-                out.add(taken).write(urma_cr_t {
+                out.add(taken).write_unaligned(urma_cr_t {
                     user_data,
                     ..cr.into()
                 })

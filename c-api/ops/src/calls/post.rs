@@ -4,6 +4,7 @@
 #![allow(unsafe_code)]
 
 use std::mem::MaybeUninit;
+use std::ops::Deref;
 
 use urma_abi::convert::{user_tseg_from_c, wr_flag_from_c};
 use urma_abi::*;
@@ -50,6 +51,29 @@ posts! {
         by |jetty| |wr, room| recv_wr(wr, room);
 }
 
+/// A copy of a struct that the caller need neither have aligned nor have filled in.
+struct Copied<T>(MaybeUninit<T>);
+
+impl<T> Copied<T> {
+    /// # Safety
+    /// `from` must be readable, and the fields that get used must be set.
+    #[inline]
+    unsafe fn of(from: *const T) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { from.cast::<MaybeUninit<T>>().read_unaligned() })
+    }
+}
+
+impl<T> Deref for Copied<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: as was promised to `of`.
+        unsafe { self.0.assume_init_ref() }
+    }
+}
+
 trait Linked {
     fn next(&self) -> *mut Self;
 }
@@ -82,8 +106,8 @@ unsafe fn post_batch<'a, C: Linked, W: Copy>(
     let (mut count, mut next, mut unreadable) = (0, first, None);
     while !next.is_null() && count < BATCH && room.len() >= MAX_SGES {
         // SAFETY: the caller's promise.
-        let c = unsafe { &*next };
-        match read(c, &mut room) {
+        let c = unsafe { Copied::of(next) };
+        match read(&c, &mut room) {
             Ok(wr) => wrs[count].write(wr),
             Err(failure) => {
                 unreadable = Some(failure);
@@ -98,7 +122,7 @@ unsafe fn post_batch<'a, C: Linked, W: Copy>(
         && let Err(refusal) = post(wrs)
     {
         // SAFETY: the index is that of a request in this batch.
-        bad.write((0..refusal.index).fold(first, |wr, _| unsafe { &*wr }.next()))?;
+        bad.write((0..refusal.index).fold(first, |wr, _| unsafe { Copied::of(wr) }.next()))?;
         return Err(Failure::of_provider(refusal.error));
     }
     match unreadable {
@@ -245,13 +269,11 @@ unsafe fn cas_operand(word: u64, width: u32) -> Result<u128> {
 /// # Safety
 /// Each pointer must be null or valid.
 unsafe fn atomic_sges(dst: *const urma_sge_t, src: *const urma_sge_t) -> Result<(RemoteSge, Sge)> {
-    // SAFETY: the caller's promise.
-    unsafe {
-        match (dst.as_ref(), src.as_ref()) {
-            (Some(dst), Some(src)) => Ok((remote(dst)?, local(src, false))),
-            _ => Err(Failure::invalid("an atomic needs both dst and src")),
-        }
+    if dst.is_null() || src.is_null() {
+        return Err(Failure::invalid("an atomic needs both dst and src"));
     }
+    // SAFETY: the caller's promise.
+    unsafe { Ok((remote(&Copied::of(dst))?, local(&Copied::of(src), false))) }
 }
 
 #[inline]
@@ -281,7 +303,8 @@ unsafe fn local_list<'a>(list: urma_sg_t, inline: bool, room: &mut Room<'a>) -> 
     *room = rest;
     for (index, sge) in sges.iter_mut().enumerate() {
         // SAFETY: the caller's promise.
-        sge.write(local(unsafe { &*list.sge.add(index) }, inline));
+        let c = unsafe { Copied::of(list.sge.add(index)) };
+        sge.write(local(&c, inline));
     }
     // SAFETY: all have just been written.
     Ok(unsafe { std::slice::from_raw_parts(sges.as_ptr().cast(), count) })
@@ -298,7 +321,7 @@ unsafe fn remote_in(list: urma_sg_t, index: u32) -> Result<RemoteSge> {
         }));
     }
     // SAFETY: the caller's promise, within the list's length.
-    unsafe { remote(&*list.sge.add(index as usize)) }
+    unsafe { remote(&Copied::of(list.sge.add(index as usize))) }
 }
 
 /// # Safety
@@ -306,9 +329,14 @@ unsafe fn remote_in(list: urma_sg_t, index: u32) -> Result<RemoteSge> {
 #[inline]
 unsafe fn remote(c: &urma_sge_t) -> Result<RemoteSge> {
     let seg = if c.tseg.is_null() {
-        let missing = || Failure::invalid("a remote SGE has neither tseg nor user_tseg");
+        if c.user_tseg.is_null() {
+            return Err(Failure::invalid(
+                "a remote SGE has neither tseg nor user_tseg",
+            ));
+        }
         // SAFETY: the caller's promise.
-        user_tseg_from_c(unsafe { c.user_tseg.as_ref() }.ok_or_else(missing)?)?
+        let named = unsafe { Copied::of(c.user_tseg) };
+        user_tseg_from_c(&named)?
     } else {
         RemoteSeg::Imported(Object::<ImportedSeg>::at(c.tseg)?.handle)
     };

@@ -50,10 +50,13 @@ impl<'a> OrderField<'a> {
     }
 
     /// Replaces the default with the mode's own, as the current liburma does (NEW-11).
-    pub(super) fn resolve(self) {
-        if let Some(mode) = TransMode::from_raw(self.mode).filter(|_| self.is_default()) {
-            *self.word |= OrderType::Default.resolve(mode).raw() * self.unit;
-        }
+    /// Says whether that changed it.
+    pub(super) fn resolve(self) -> bool {
+        let Some(mode) = TransMode::from_raw(self.mode).filter(|_| self.is_default()) else {
+            return false;
+        };
+        *self.word |= OrderType::Default.resolve(mode).raw() * self.unit;
+        true
     }
 
     /// Older libraries leave a default as it is, and compare it with the next object's.

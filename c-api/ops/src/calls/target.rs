@@ -20,15 +20,13 @@ pub(super) fn check_tp_type(tp_type: urma_tp_type_t, record: &str) {
 }
 
 fn read_rjetty(remote: Ptr<urma_rjetty_t>) -> Result<RJetty> {
-    remote.patch(|c| OrderField::of_import(&mut c.flag, c.trans_mode).resolve());
-    let c = remote.read()?;
+    let c = remote.read_patched(|c| OrderField::of_import(&mut c.flag, c.trans_mode).resolve())?;
     check_tp_type(c.tp_type, "urma_rjetty_t");
     Ok((&c).try_into()?)
 }
 
 fn read_rjfr(remote: Ptr<urma_rjfr_t>) -> Result<RJetty> {
-    remote.patch(|c| OrderField::of_import(&mut c.flag, c.trans_mode).resolve());
-    let c = remote.read()?;
+    let c = remote.read_patched(|c| OrderField::of_import(&mut c.flag, c.trans_mode).resolve())?;
     check_tp_type(c.tp_type, "urma_rjfr_t");
     Ok((&c).try_into()?)
 }
