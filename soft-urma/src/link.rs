@@ -56,6 +56,11 @@ pub(crate) trait Link: Send {
     /// Takes a port, or fails with `AddrInUse`.
     fn bind(&mut self, port: u16) -> io::Result<()>;
 
+    /// As [`bind`](Self::bind), when no other port will do.
+    fn bind_exactly(&mut self, port: u16) -> io::Result<()> {
+        self.bind(port)
+    }
+
     fn unbind(&mut self, port: u16);
 
     /// How many bytes a port buffers, counted as the kernel does. Known once a port is bound.

@@ -142,6 +142,10 @@ impl Link for Shaper {
         self.link.bind(port)
     }
 
+    fn bind_exactly(&mut self, port: u16) -> io::Result<()> {
+        self.link.bind_exactly(port)
+    }
+
     fn unbind(&mut self, port: u16) {
         self.link.unbind(port);
     }

@@ -108,7 +108,7 @@ impl Ids {
             ));
         }
         if id < FIRST_ORDINARY_ID || !self.blocks.contains(&block_of(id)) {
-            link.bind(address.port())
+            link.bind_exactly(address.port())
                 .map_err(|error| match error.kind() {
                     io::ErrorKind::AddrInUse => Error::new(
                         Status::EEXIST,

@@ -60,14 +60,22 @@ pub(crate) fn send_gathered(
 
 /// Lets the kernel hand over several datagrams at once. Says whether it can.
 pub(crate) fn enable_gro(socket: &UdpSocket) -> bool {
-    let on: c_int = 1;
+    set_udp_option(socket, libc::UDP_GRO, 1)
+}
+
+/// A kernel that does not know segmented sends ignores the request, and sends one long datagram.
+pub(crate) fn knows_gso(socket: &UdpSocket) -> bool {
+    set_udp_option(socket, libc::UDP_SEGMENT, 0)
+}
+
+fn set_udp_option(socket: &UdpSocket, name: c_int, value: c_int) -> bool {
     // SAFETY: the value outlives the call, and has the length given.
     unsafe {
         libc::setsockopt(
             socket.as_raw_fd(),
             libc::SOL_UDP,
-            libc::UDP_GRO,
-            ptr::from_ref(&on).cast(),
+            name,
+            ptr::from_ref(&value).cast(),
             size_of::<c_int>() as _,
         ) == 0
     }

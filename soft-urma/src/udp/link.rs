@@ -9,6 +9,7 @@ use rustix::net::sockopt::{Ipv4PathMtuDiscovery, set_ip_mtu_discover};
 use rustix::net::{self, RecvFlags, SendFlags};
 use socket2::SockRef;
 
+use super::released;
 use super::thread::Background;
 use crate::link::{Arrival, Datagram, Link, udp_payload};
 use crate::sys;
@@ -43,6 +44,14 @@ impl UdpLink {
     }
 }
 
+impl Drop for UdpLink {
+    fn drop(&mut self) {
+        for &port in self.sockets.keys() {
+            released::note_released((self.ip, port).into());
+        }
+    }
+}
+
 impl Link for UdpLink {
     fn bind(&mut self, port: u16) -> io::Result<()> {
         let socket = UdpSocket::bind((self.ip, port))?;
@@ -57,15 +66,22 @@ impl Link for UdpLink {
             // A datagram that is never fragmented needs no IP id, which the kernel gets by hashing.
             _ = set_ip_mtu_discover(&socket, Ipv4PathMtuDiscovery::DO);
         }
+        self.gso &= sys::knows_gso(&socket);
+        released::note_bound((self.ip, port).into());
         let socket = Arc::new(socket);
         self.background.watch(port, &socket)?;
         self.sockets.insert(port, socket);
         Ok(())
     }
 
+    fn bind_exactly(&mut self, port: u16) -> io::Result<()> {
+        released::reclaim((self.ip, port).into(), || self.bind(port))
+    }
+
     fn unbind(&mut self, port: u16) {
         if let Some(socket) = self.sockets.remove(&port) {
             self.background.unwatch(&socket);
+            released::note_released((self.ip, port).into());
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod link;
 mod parking;
+mod released;
 mod spinning;
 mod thread;
 
