@@ -1,0 +1,108 @@
+//! Many senders, few cores, and a long time.
+
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use crate::kernel;
+use crate::lab::{FAR_V4, Host, Lab, NEAR, NEAR_V4};
+use crate::node::{AREA, Node};
+use crate::peer::Peer;
+
+pub(crate) const SOAK_TIME: Duration = Duration::from_secs(600);
+
+/// Lets `count` processes loose on a server at once.
+fn crowd(server: &mut Peer, address: &str, count: usize) {
+    let card = server.line();
+    let mut clients: Vec<_> = (0..count)
+        .map(|index| Peer::start(NEAR, &format!("client {address} {index} {card}")))
+        .collect();
+    for client in &mut clients {
+        assert_eq!(client.line(), "ready");
+    }
+    clients.iter_mut().for_each(|client| client.tell("go"));
+    let mut exchanges = 0;
+    for mut client in clients {
+        exchanges += client.line().parse::<u64>().unwrap();
+        client.finish();
+    }
+    let auditor = Node::new(address);
+    auditor.audit(&auditor.import(&card), exchanges);
+}
+
+fn thirty_two_senders(host: Host, near: &str, far: &str) {
+    let mut server = Peer::start(host, &format!("server-with-stock-buffer {far}"));
+    crowd(&mut server, near, 32);
+    let sockets = host.shell("ss --udp --all --memory");
+    assert!(sockets.contains(&format!(",rb{},", kernel::STOCK_BUFFER)));
+    let (overflows, received) = (
+        host.statistic("UdpRcvbufErrors"),
+        server.counter("datagrams_received"),
+    );
+    println!("{overflows} datagrams overflowed the buffer, and {received} arrived");
+    server.finish();
+}
+
+pub(crate) fn thirty_two_senders_and_a_stock_buffer_on_veth() {
+    let lab = Lab::new(1500).with_single_packets();
+    thirty_two_senders(lab.far, NEAR_V4, FAR_V4);
+}
+
+pub(crate) fn thirty_two_senders_and_a_stock_buffer_on_loopback() {
+    NEAR.shell("ip link set lo up");
+    thirty_two_senders(NEAR, "127.0.0.1", "127.0.0.1");
+}
+
+pub(crate) fn everything_on_one_core() {
+    kernel::pin_to_one_core();
+    assert_eq!(thread::available_parallelism().unwrap().get(), 1);
+    let lab = Lab::new(1500);
+    for (host, near, far) in [(lab.far, NEAR_V4, FAR_V4), (NEAR, "127.0.0.1", "127.0.0.1")] {
+        let mut server = Peer::start(host, &format!("server {far}"));
+        crowd(&mut server, near, 3);
+        server.finish();
+    }
+}
+
+/// Anonymous memory in KiB, and open descriptors.
+fn footprint(pid: u32) -> (u64, usize) {
+    let directory = format!("/proc/{pid}");
+    let descriptors = fs::read_dir(format!("{directory}/fd")).unwrap().count();
+    (kernel::status(&directory, "RssAnon"), descriptors)
+}
+
+/// One lasting client and a stream of passing ones, with 1% of the packets dropped.
+pub(crate) fn soak() {
+    const MAX_GROWTH_KIB: u64 = 2048;
+    const PERIODS: u32 = 10;
+    let lab = Lab::new(1500).with_single_packets();
+    for host in [NEAR, lab.far] {
+        host.firewall("numgen random mod 100 lt 1 drop");
+    }
+    let mut server = Peer::start(lab.far, &format!("server {FAR_V4}"));
+    let (card, node) = (server.line(), Node::new(NEAR_V4));
+    let remote = node.import(&card);
+    let (start, mut exchanges, mut samples) = (Instant::now(), 0, Vec::new());
+    for period in 1..=PERIODS {
+        while start.elapsed() < SOAK_TIME / PERIODS * period {
+            for _ in 0..20 {
+                let len = 1 + rand::random_range(0..AREA >> rand::random_range(0..16));
+                node.exchange(&remote, 0, rand::random(), len);
+                thread::sleep(Duration::from_millis(10));
+            }
+            let passing = Node::new(NEAR_V4);
+            passing.exchange(&passing.import(&card), 1, rand::random(), 4096);
+            exchanges += 21;
+        }
+        node.audit(&remote, exchanges);
+        let sample = [std::process::id(), server.pid()].map(footprint);
+        println!("{exchanges} exchanges; (KiB, descriptors) of client and server: {sample:?}");
+        samples.push(sample);
+    }
+    // Pools fill, and the server keeps a channel for a minute if its CLOSE was lost.
+    let (settled, later) = samples[1..].split_first().unwrap();
+    for (then, now) in later.iter().flat_map(|sample| settled.iter().zip(sample)) {
+        assert!(now.0 <= then.0 + MAX_GROWTH_KIB, "memory grew");
+        assert_eq!(now.1, then.1, "descriptors");
+    }
+    server.finish();
+}

@@ -1,0 +1,85 @@
+//! The provider on real sockets, in real processes, across real network namespaces.
+//!
+//! Each case runs in a process of its own, which is this program again, as are its peers.
+
+mod kernel;
+mod lab;
+mod links;
+mod load;
+mod node;
+mod peer;
+mod process;
+
+use std::time::Duration;
+
+use libtest_mimic::{Arguments, Trial};
+
+use crate::lab::Needs::{self, Firewall, Ipv6, Loopback, Veth};
+
+/// Makes this program one case, or one peer.
+const ROLE: &str = "NETWORK_TEST_ROLE";
+const TIME_LIMIT: Duration = Duration::from_secs(120);
+const SOAK: &str = "load::soak";
+
+macro_rules! cases {
+    ($($module:ident::$name:ident $([$($needs:ident),*])?,)*) => {
+        &[$((
+            concat!(stringify!($module), "::", stringify!($name)),
+            &[$($($needs),*)?],
+            $module::$name,
+        ),)*]
+    };
+}
+
+type Case = (&'static str, &'static [Needs], fn());
+
+const CASES: &[Case] = cases![
+    links::ipv4_mtu_1280[Veth],
+    links::ipv4_mtu_1500[Veth],
+    links::ipv6_mtu_1280[Veth, Ipv6],
+    links::ipv6_mtu_1500[Veth, Ipv6],
+    links::ipv4_with_firewall_drops[Veth, Firewall],
+    links::ipv6_with_firewall_drops[Veth, Ipv6, Firewall],
+    links::a_closed_firewall_times_out_and_an_opened_one_recovers[Veth, Firewall],
+    links::the_mtu_shrinks_under_a_channel[Veth, Ipv6],
+    links::the_kernel_refuses_gso[Veth],
+    links::the_device_refuses_gso[Veth],
+    links::the_kernel_predates_gso[Veth],
+    links::a_peer_is_killed_in_mid_transfer[Veth],
+    links::a_peer_restarts_on_the_same_ports[Veth],
+    load::thirty_two_senders_and_a_stock_buffer_on_veth[Veth],
+    load::thirty_two_senders_and_a_stock_buffer_on_loopback[Loopback],
+    load::everything_on_one_core[Veth],
+    load::soak[Veth, Firewall],
+    process::exiting_after_a_receive_still_answers_the_sender,
+    process::a_forked_child_exits_without_a_trace,
+    process::an_idle_context_never_wakes,
+    process::descriptors_close_on_exec_and_none_leak,
+    process::a_released_id_is_free_while_another_thread_spawns,
+];
+
+fn main() {
+    match std::env::var(ROLE) {
+        Ok(role) => play(&role),
+        Err(_) => {
+            let trials = CASES.iter().map(|&(name, needs, _)| {
+                let ignored = name == SOAK || !needs.iter().all(|need| need.is_met());
+                Trial::test(name, move || lab::run_case(name, !needs.is_empty()))
+                    .with_ignored_flag(ignored)
+            });
+            libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit()
+        }
+    }
+}
+
+fn play(role: &str) {
+    let Some((.., case)) = CASES.iter().find(|(name, ..)| *name == role) else {
+        return peer::play(role);
+    };
+    let limit = match role {
+        SOAK => TIME_LIMIT + load::SOAK_TIME,
+        _ => TIME_LIMIT,
+    };
+    kernel::die_after(limit);
+    case();
+}
