@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::StreamKey;
-use crate::channel::{MAX_WINDOW, Packet, Receiver, Sender};
+use crate::channel::{Packet, Receiver, Sender};
 use crate::engine::segments::{Piece, Segments};
 use crate::time::Instant;
 use crate::wire::Refusal;
@@ -85,7 +85,7 @@ pub(super) struct Channel {
     /// Since when probes have gone unanswered, and when the next is due.
     pub(super) waiting_since: Instant,
     pub(super) probe_at: Instant,
-    /// The `SocketShare` period in which it last brought a packet.
+    /// The `SocketShare` period in which it last brought a packet or a probe.
     pub(super) active_period: u64,
     pub(super) dirty: bool,
 
@@ -302,46 +302,4 @@ pub(super) fn end_loan(packet: &mut Packet<Piece>, segments: &Segments) {
 /// The time to the next attempt, after `silence` without an answer.
 pub(super) fn backoff(least: Duration, silence: Duration) -> Duration {
     (silence / 8).clamp(least, Duration::from_secs(1))
-}
-
-/// Divides the socket's buffer among the peers that are sending to it.
-pub(super) struct SocketShare {
-    buffer: usize,
-    period: u64,
-    period_ends: Instant,
-    /// How many channels were active in this period, and in the last.
-    active: [usize; 2],
-}
-
-impl SocketShare {
-    const PERIOD: Duration = Duration::from_millis(20);
-
-    pub(super) fn new(socket_buffer: usize) -> Self {
-        // The kernel gives space back lazily, and acknowledgements need some too.
-        Self {
-            buffer: socket_buffer / 3 * 2,
-            period: 1,
-            period_ends: Instant::START,
-            active: [0; 2],
-        }
-    }
-
-    pub(super) fn note_packet(&mut self, channel: &mut Channel, now: Instant) {
-        if now >= self.period_ends {
-            (self.period, self.period_ends, self.active) =
-                (self.period + 1, now + Self::PERIOD, [0, self.active[0]]);
-        }
-        if std::mem::replace(&mut channel.active_period, self.period) != self.period {
-            self.active[0] += 1;
-        }
-    }
-
-    /// The window to offer each peer.
-    pub(super) fn window(&self) -> u32 {
-        let window = match self.active[0].max(self.active[1]) {
-            0 | 1 => self.buffer,
-            peers => self.buffer / peers,
-        };
-        window.min(MAX_WINDOW) as u32
-    }
 }

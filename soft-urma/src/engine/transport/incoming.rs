@@ -113,6 +113,8 @@ impl Engine {
                     channel.receiver.note_stamp(stamp.get(), now);
                 }
                 channel.receiver.ack_now();
+                let (share, channels) = (&mut self.transport.share, &mut self.transport.channels);
+                share.note_sender(&mut channels[key].active_period, now);
                 Ok(())
             }
         };
@@ -153,7 +155,7 @@ impl Engine {
     ) -> Result<(), Violation> {
         let (transport, now) = (&mut self.transport, self.now);
         let channel = &mut transport.channels[key];
-        transport.share.note_packet(channel, now);
+        transport.share.note_sender(&mut channel.active_period, now);
         let may_hold = transport.held_bytes < MAX_HELD_BYTES;
         let was_held = channel.receiver.held_bytes();
         match channel
