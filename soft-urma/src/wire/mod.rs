@@ -3,6 +3,8 @@
 pub(crate) mod datagram;
 pub(crate) mod frame;
 mod refusal;
+#[cfg(test)]
+mod version1;
 
 pub(crate) use refusal::Refusal;
 use zerocopy::{FromBytes, Immutable, IntoBytes};

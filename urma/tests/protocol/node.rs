@@ -35,8 +35,16 @@ impl Node {
         ip: &str,
         configure: impl FnOnce(JettyBuilder<'_>) -> JettyBuilder<'_>,
     ) -> Self {
-        let ip = ip.parse().unwrap();
-        let provider = Arc::new(network.node(ip));
+        Self::on(
+            Arc::new(network.node(ip.parse::<IpAddr>().unwrap())),
+            configure,
+        )
+    }
+
+    pub(crate) fn on(
+        provider: Arc<SoftProvider>,
+        configure: impl FnOnce(JettyBuilder<'_>) -> JettyBuilder<'_>,
+    ) -> Self {
         let context = Urma::with_provider(provider.clone())
             .unwrap()
             .open()
@@ -55,7 +63,7 @@ impl Node {
             .build()
             .unwrap();
         Self {
-            ip,
+            ip: context.eid().ip(),
             provider,
             context,
             jfc,

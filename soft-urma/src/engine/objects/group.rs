@@ -132,7 +132,7 @@ impl Engine {
         else {
             self.completions
                 .raise(EventType::JettyGrpErr, Element::JettyGrp(handle));
-            return Err(Refusal::QueueStopped);
+            return Err(Refusal::NoMember);
         };
         if let Some(group) = self.objects.groups.find_mut(handle) {
             group.turns = group.turns.wrapping_add(1);
