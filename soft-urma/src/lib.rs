@@ -45,4 +45,7 @@ mod time;
 
 pub use config::{Config, Profile};
 pub use faults::{FailedOp, Faults, OpKind, Partition, Period};
+// For the C libraries, which refuse some calls themselves.
+#[doc(hidden)]
+pub use observe::LogLimit;
 pub use provider::SoftProvider;

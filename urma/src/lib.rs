@@ -74,3 +74,7 @@ pub use urma_provider_api::{
     GroupPolicy, JettyId, JettyState, JfrState, ListError, PlaceOrder, Result, Status, Token,
     TransMode,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+struct TestingGuide;

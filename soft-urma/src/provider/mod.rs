@@ -18,7 +18,7 @@ use crate::driver::{self, Driver, Host, Machine, Shaper};
 use crate::engine::Setup;
 use crate::faults::Faults;
 use crate::limits::Limits;
-use crate::observe::{self, Capture};
+use crate::observe::{self, Capture, LogLimit};
 use crate::time::Instant;
 use crate::udp::UdpHost;
 
@@ -42,6 +42,7 @@ struct State {
     tally: Tally,
     /// How much of the total the stats file has.
     written: Tally,
+    log_limit: LogLimit,
 }
 
 struct Running {
@@ -114,6 +115,60 @@ impl SoftProvider {
         if tally.mistake_foreign_abi.is_power_of_two() {
             tracing::warn!(target: "soft_urma", "mistake: {sign}");
         }
+    }
+
+    fn open_context(&self, device: &Device, eid_index: u32) -> Result<Arc<dyn Ops>> {
+        self.check_device(device)?;
+        let Shared {
+            config,
+            host,
+            state,
+        } = &*self.0;
+        let mut state = state.lock();
+        let faults = state.faults.clone();
+        let running = state.running()?;
+        let &ip = config.addrs.get(eid_index as usize).ok_or_else(|| {
+            let count = config.addrs.len();
+            Error::new(Status::EIO, format!("{DEVICE} has no EID with index {eid_index}; SOFT_URMA_ADDR gives it {count}, from 0 [INIT-3]"))
+        })?;
+        let cannot = |error| {
+            Error::new(
+                Status::ENOMEM,
+                format!("cannot start a context on {ip}: {error}"),
+            )
+        };
+
+        let (clock, (link, runtime)) = (host.clock(), host.open(ip).map_err(cannot)?);
+        let setup = Setup {
+            eid: ip.into(),
+            eid_index,
+            uasid: if running.opened == 0 {
+                running.uasid
+            } else {
+                self.0.random_uasid()
+            },
+            port_base: config.port_base,
+            limits: Limits::of(config.profile),
+            seed: host.random(),
+        };
+        let capture = running
+            .capture
+            .clone()
+            .map(|capture| (capture, clock.clone()));
+        let machine = Machine::new(&setup, clock.now(), Shaper::new(link, ip, capture))
+            .inspect_err(|_| runtime.stop())?;
+        let info = machine.engine.info();
+        let driver = Driver::start(machine, clock.clone(), runtime).map_err(cannot)?;
+        driver.with(|machine| {
+            machine.set_faults(
+                &faults,
+                running.fault_seed.wrapping_add(running.opened),
+                running.faults_since,
+            )
+        });
+        running.opened += 1;
+        running.contexts.push((info.tag, driver.clone()));
+        Ok(Arc::new(Context { info, driver }))
     }
 
     fn check_device(&self, device: &Device) -> Result<()> {
@@ -297,57 +352,14 @@ impl Provider for SoftProvider {
     }
 
     fn create_context(&self, device: &Device, eid_index: u32) -> Result<Arc<dyn Ops>> {
-        self.check_device(device)?;
-        let Shared {
-            config,
-            host,
-            state,
-        } = &*self.0;
-        let mut state = state.lock();
-        let faults = state.faults.clone();
-        let running = state.running()?;
-        let &ip = config.addrs.get(eid_index as usize).ok_or_else(|| {
-            let count = config.addrs.len();
-            Error::new(Status::EIO, format!("{DEVICE} has no EID with index {eid_index}; SOFT_URMA_ADDR gives it {count}, from 0 [INIT-3]"))
-        })?;
-        let cannot = |error| {
-            Error::new(
-                Status::ENOMEM,
-                format!("cannot start a context on {ip}: {error}"),
-            )
-        };
-
-        let (clock, (link, runtime)) = (host.clock(), host.open(ip).map_err(cannot)?);
-        let setup = Setup {
-            eid: ip.into(),
-            eid_index,
-            uasid: if running.opened == 0 {
-                running.uasid
-            } else {
-                self.0.random_uasid()
-            },
-            port_base: config.port_base,
-            limits: Limits::of(config.profile),
-            seed: host.random(),
-        };
-        let capture = running
-            .capture
-            .clone()
-            .map(|capture| (capture, clock.clone()));
-        let machine = Machine::new(&setup, clock.now(), Shaper::new(link, ip, capture))
-            .inspect_err(|_| runtime.stop())?;
-        let info = machine.engine.info();
-        let driver = Driver::start(machine, clock.clone(), runtime).map_err(cannot)?;
-        driver.with(|machine| {
-            machine.set_faults(
-                &faults,
-                running.fault_seed.wrapping_add(running.opened),
-                running.faults_since,
-            )
-        });
-        running.opened += 1;
-        running.contexts.push((info.tag, driver.clone()));
-        Ok(Arc::new(Context { info, driver }))
+        self.open_context(device, eid_index).inspect_err(|error| {
+            let mut state = self.0.state.lock();
+            state.tally.calls_refused += 1;
+            let now = self.0.host.clock().now().since(Instant::START);
+            state.log_limit.admit(now, |suppressed| {
+                tracing::warn!(target: "soft_urma", suppressed, "create_context: {error}")
+            });
+        })
     }
 
     fn delete_context(&self, context: &dyn Ops) -> Result<()> {

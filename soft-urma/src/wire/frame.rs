@@ -92,6 +92,18 @@ impl Request {
         matches!(self, Self::Read(..) | Self::Atomic(..))
     }
 
+    /// The queue and the memory that it names, for the log.
+    pub(crate) fn destination(&self) -> String {
+        match self {
+            Self::Send(message) => format!("queue {}", message.target_id),
+            Self::WriteImm(access, message) => format!("queue {}, {access}", message.target_id),
+            Self::WriteNotify(access, word, _) => format!("{access}, notifying {word}"),
+            Self::Write(access) | Self::Read(access, _) | Self::Atomic(access, ..) => {
+                access.to_string()
+            }
+        }
+    }
+
     pub(crate) fn access(&self) -> Option<&Access> {
         match self {
             Self::Send(_) => None,
@@ -101,6 +113,14 @@ impl Request {
             | Self::Read(access, _)
             | Self::Atomic(access, ..) => Some(access),
         }
+    }
+}
+
+/// For the log, and so without the token.
+impl std::fmt::Display for Access {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (addr, token_id) = (self.addr.get(), self.token_id);
+        write!(f, "address {addr:#x} of token id {token_id}")
     }
 }
 

@@ -20,6 +20,8 @@ pub(crate) enum Needs {
     Veth,
     Ipv6,
     Firewall,
+    /// With Lua.
+    Tshark,
 }
 
 impl Needs {
@@ -33,7 +35,17 @@ impl Needs {
             ]
             .map(|script| succeeds(isolated().args(["sh", "-c", script])))
         });
-        MET[self as usize]
+        static HAS_TSHARK: LazyLock<bool> = LazyLock::new(|| {
+            let version = Command::new("tshark").arg("--version").output();
+            version.is_ok_and(|output| {
+                let text = String::from_utf8_lossy(&output.stdout);
+                text.contains("Lua") && !text.contains("without Lua") && !text.contains("-Lua")
+            })
+        });
+        match self {
+            Self::Tshark => *HAS_TSHARK,
+            _ => MET[self as usize],
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! Each case runs in a process of its own, which is this program again, as are its peers.
 
+mod dissector;
 mod kernel;
 mod lab;
 mod links;
@@ -9,12 +10,13 @@ mod load;
 mod node;
 mod peer;
 mod process;
+mod variables;
 
 use std::time::Duration;
 
 use libtest_mimic::{Arguments, Trial};
 
-use crate::lab::Needs::{self, Firewall, Ipv6, Loopback, Veth};
+use crate::lab::Needs::{self, Firewall, Ipv6, Loopback, Tshark, Veth};
 
 /// Makes this program one case, or one peer.
 const ROLE: &str = "NETWORK_TEST_ROLE";
@@ -56,6 +58,14 @@ const CASES: &[Case] = cases![
     process::an_idle_context_never_wakes,
     process::descriptors_close_on_exec_and_none_leak,
     process::a_released_id_is_free_while_another_thread_spawns,
+    variables::link_faults_strike_and_the_counters_show_it,
+    variables::a_run_prints_its_seed_unless_it_has_one,
+    variables::delay_rate_and_partitions_take_their_time,
+    variables::api_faults_strike_and_the_log_names_them,
+    variables::the_device_fails_with_its_events,
+    variables::every_counter_is_documented,
+    dissector::every_golden_field_is_shown[Tshark],
+    dissector::the_capture_of_a_run_tells_its_story[Tshark],
 ];
 
 fn main() {
@@ -64,8 +74,8 @@ fn main() {
         Err(_) => {
             let trials = CASES.iter().map(|&(name, needs, _)| {
                 let ignored = name == SOAK || !needs.iter().all(|need| need.is_met());
-                Trial::test(name, move || lab::run_case(name, !needs.is_empty()))
-                    .with_ignored_flag(ignored)
+                let isolate = needs.iter().any(|need| !matches!(need, Tshark));
+                Trial::test(name, move || lab::run_case(name, isolate)).with_ignored_flag(ignored)
             });
             libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit()
         }

@@ -13,7 +13,7 @@ use urma::{
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 /// Codes of `err_timeout`.
 pub(crate) const ONE_SECOND: u8 = 8;
-const HALF_A_MINUTE: u8 = 23;
+pub(crate) const HALF_A_MINUTE: u8 = 23;
 
 /// A server's memory is areas of this size: its words, its receives, then one for each client.
 pub(crate) const AREA: usize = 256 << 10;

@@ -83,6 +83,7 @@ pub(crate) fn play(role: &str) {
         ["hasty-echo", address, messages, ending] => {
             echo_then_end(address, messages.parse().unwrap(), ending)
         }
+        ["unmodified", task] => crate::variables::program(task),
         _ => panic!("no such role: {role}"),
     }
 }

@@ -15,7 +15,7 @@ use crate::node::{self, AREA, Node, ONE_SECOND, RECEIVES};
 use crate::peer::Peer;
 
 /// A loopback address, and so a set of ports, that no other test uses.
-fn own_address() -> String {
+pub(crate) fn own_address() -> String {
     let [_, a, b, c] = (std::process::id() | 0x80_0000).to_be_bytes();
     format!("127.{a}.{b}.{c}")
 }

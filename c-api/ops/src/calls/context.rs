@@ -35,7 +35,8 @@ pub fn create_context(
 ) -> Result<*mut urma_context_t> {
     let dev = dev.required()?.raw();
     let provider = library::provider()?;
-    let ops = provider.create_context(&library::device()?, eid_index)?;
+    let ops = provider.create_context(&library::device()?, eid_index);
+    let ops = ops.map_err(Failure::of_provider)?;
     let info = ops.info();
     let c = urma_context_t {
         dev,

@@ -62,12 +62,7 @@ impl fmt::Display for Wqe {
             self.len, self.user_ctx
         )?;
         match request.access() {
-            Some(access) => write!(
-                f,
-                ", address {:#x} of token id {}",
-                access.addr.get(),
-                access.token_id
-            ),
+            Some(access) => write!(f, ", {access}"),
             None => Ok(()),
         }
     }

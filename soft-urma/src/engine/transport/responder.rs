@@ -75,7 +75,8 @@ impl Engine {
                 self.report.log(
                     Topic::Access,
                     format_args!(
-                        "refused a {request} of {len} bytes from UDP {peer}: {}",
+                        "refused a {request} of {len} bytes from UDP {peer} to {}: {}",
+                        request.destination(),
                         refusal.text()
                     ),
                 );
