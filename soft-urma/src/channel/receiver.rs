@@ -109,8 +109,7 @@ impl Receiver {
         if index >= self.held.len() {
             self.held.resize_with(index + 1, || None);
         }
-        // A pooled buffer may be far larger than a small packet, and only lengths are counted.
-        let mut copy = if frames.len() > MAX_DATAGRAM / 2 {
+        let mut copy = if is_pooled(frames) {
             pool.take(frames.len())
         } else {
             Vec::new()
@@ -131,6 +130,14 @@ impl Receiver {
             self.held = VecDeque::new();
         }
         Some(frames)
+    }
+
+    /// Takes back what [`pop_held`](Self::pop_held) gave. The pool gets only what came from it,
+    /// or each loss would add to it.
+    pub(crate) fn recycle(frames: Vec<u8>, pool: &mut Pool<u8>) {
+        if is_pooled(&frames) {
+            pool.give(frames);
+        }
     }
 
     /// Feedback to ride on a packet. It lists no ranges, so after a gap an ACK is still owed.
@@ -180,6 +187,11 @@ impl Receiver {
     }
 }
 
+/// A pooled buffer may be far larger than a small packet, and only lengths are counted.
+fn is_pooled(frames: &[u8]) -> bool {
+    frames.len() > MAX_DATAGRAM / 2
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -219,6 +231,14 @@ mod tests {
                     end: 5.into()
                 }]
         );
+    }
+
+    #[test]
+    fn small_early_packets_do_not_fill_the_pool() {
+        let (mut receiver, mut pool) = (Receiver::new(), Pool::new(1 << 20));
+        _ = [1, 0].map(|offset| accept(&mut receiver, offset));
+        Receiver::recycle(receiver.pop_held().unwrap(), &mut pool);
+        assert_eq!(pool.take(0).capacity(), 0);
     }
 
     #[test]

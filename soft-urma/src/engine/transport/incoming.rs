@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::ChannelKey;
 use super::responder::Violation;
-use crate::channel::Accepted;
+use crate::channel::{Accepted, Receiver};
 use crate::engine::{Engine, Topic};
 use crate::link::Link;
 use crate::time::Instant;
@@ -179,7 +179,7 @@ impl Engine {
         let mut had_requests = self.on_frames(key, frames)?;
         while let Some(held) = self.pop_held(key) {
             had_requests |= self.on_frames(key, &held)?;
-            self.transport.packet_pool.give(held);
+            Receiver::recycle(held, &mut self.transport.packet_pool);
         }
         let channel = &mut self.transport.channels[key];
         channel.schedule_after_packet(had_requests, numbers.more != 0, now);
