@@ -4,8 +4,6 @@ use std::time::Duration;
 
 /// Above the time for which a peer holds an acknowledgement, so that holding causes no probe.
 const MIN_PROBE_DELAY: Duration = Duration::from_micros(200);
-/// A probe is one tiny datagram, so an early one is cheaper than a missed `err_timeout`.
-const MAX_PROBE_DELAY: Duration = Duration::from_millis(8);
 
 #[derive(Default)]
 pub(super) struct Rtt {
@@ -26,8 +24,7 @@ impl Rtt {
 
     /// How long to wait for an acknowledgement before asking for one.
     pub(super) fn probe_delay(&self) -> Duration {
-        Duration::from_nanos(self.smoothed_ns + 4 * self.variation_ns)
-            .clamp(MIN_PROBE_DELAY, MAX_PROBE_DELAY)
+        Duration::from_nanos(self.smoothed_ns + 4 * self.variation_ns).max(MIN_PROBE_DELAY)
     }
 
     /// How long a packet that others have overtaken may still turn up.

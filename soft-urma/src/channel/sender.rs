@@ -51,6 +51,8 @@ pub(crate) struct Sender<T> {
     in_flight: usize,
     /// Undelivered packets that carry requests.
     request_packets: usize,
+    /// Those that carry answers.
+    answer_packets: usize,
     /// The cost sent since an acknowledgement was last asked for.
     unasked: usize,
     peer_window: usize,
@@ -71,6 +73,7 @@ impl<T> Sender<T> {
             next_stamp: FIRST_NUMBER,
             in_flight: 0,
             request_packets: 0,
+            answer_packets: 0,
             unasked: 0,
             peer_window: 0,
             max_datagram,
@@ -96,6 +99,10 @@ impl<T> Sender<T> {
 
     pub(crate) fn request_packets(&self) -> usize {
         self.request_packets
+    }
+
+    pub(crate) fn carries_answers(&self) -> bool {
+        self.answer_packets > 0
     }
 
     pub(crate) fn probe_delay(&self) -> Duration {
@@ -134,6 +141,7 @@ impl<T> Sender<T> {
         self.in_flight += cost(packet.len);
         self.span_bytes += packet.len;
         self.request_packets += usize::from(packet.has_requests);
+        self.answer_packets += usize::from(packet.has_answers);
         let stamp = self.take_stamp();
         self.sent.push_back(Sent {
             packet,
@@ -285,6 +293,7 @@ impl<T> Sender<T> {
             sent.packet.tail = None;
             pool.give(std::mem::take(&mut sent.packet.bytes));
             self.request_packets -= usize::from(sent.packet.has_requests);
+            self.answer_packets -= usize::from(sent.packet.has_answers);
             delivered += cost(sent.packet.len);
         }
         delivered

@@ -139,3 +139,22 @@ fn an_idle_pair_sends_nothing() {
         0
     );
 }
+
+#[test]
+fn a_slow_peer_is_probed_only_as_often_as_err_timeout_needs() {
+    // The codes are 8 s and 128 ms.
+    for (err_timeout, probes) in [(17, 0..=10), (0, 100..=130)] {
+        let network = Network::new(1);
+        let client = Node::with(&network, "10.0.0.1", |jetty| jetty.err_timeout(err_timeout));
+        let server = Node::new(&network, "10.0.0.2");
+        let (target, remote) = client.reach(&server);
+        let write = Request::write(client.memory.slice(..8), remote.at(0)).to(&target);
+        client.perform(write, 1);
+        network.set_latency(std::time::Duration::from_millis(50));
+        (0..10).for_each(|_| client.perform(write, 1));
+        let before = client.count("probes");
+        (0..10).for_each(|_| client.perform(write, 1));
+        let sent = client.count("probes") - before;
+        assert!(probes.contains(&sent), "{sent} probes");
+    }
+}

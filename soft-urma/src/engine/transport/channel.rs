@@ -16,6 +16,11 @@ use crate::wire::frame::{Answer, Frame};
 const FRESH: Duration = Duration::from_secs(15);
 /// After this much silence a channel may be forgotten, since its peer no longer counts on it.
 pub(super) const FORGOTTEN: Duration = Duration::from_secs(60);
+/// The shortest that an `err_timeout` can be, and so what the peer's is taken to be.
+const SHORTEST_TIMEOUT: Duration = Duration::from_millis(128);
+/// However long the round trip, so many probes fit in an `err_timeout`.
+const PROBES_PER_TIMEOUT: u32 = 16;
+const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
 /// How long small frames wait for company.
 const HOLD: Duration = Duration::from_micros(50);
 /// Small requests gather once this many packets of them are in flight.
@@ -92,6 +97,8 @@ pub(super) struct Channel {
     /// How many of our streams use it, and how many of the peer's have state.
     pub(super) streams: u32,
     pub(super) inbound: u32,
+    /// The shortest `err_timeout` of our streams since there were none.
+    timeout: Duration,
     /// Streams with frames to send, which take turns, and streams that wait for the caps.
     pub(super) ready: VecDeque<StreamKey>,
     pub(super) throttled: Vec<StreamKey>,
@@ -140,6 +147,7 @@ impl Channel {
             dirty: false,
             streams: 0,
             inbound: 0,
+            timeout: SHORTEST_TIMEOUT,
             ready: VecDeque::new(),
             throttled: Vec::new(),
             unanswered: 0,
@@ -188,10 +196,28 @@ impl Channel {
         self.progress_at = now;
     }
 
+    pub(super) fn add_stream(&mut self, timeout: Duration) {
+        self.timeout = match self.streams {
+            0 => timeout,
+            _ => timeout.min(self.timeout),
+        };
+        self.streams += 1;
+    }
+
+    /// Probes outrun a long round trip only if a deadline needs them to. Otherwise those of many
+    /// senders would fill the socket of a peer that is merely slow, and crowd out their packets.
+    pub(super) fn probe_delay(&self) -> Duration {
+        let timeout = match self.streams == 0 || self.sender.carries_answers() {
+            true => SHORTEST_TIMEOUT,
+            false => self.timeout,
+        };
+        self.sender.probe_delay().min(timeout / PROBES_PER_TIMEOUT)
+    }
+
     /// Probes start at the round-trip time, and slow to an eighth of the silence so far. That keeps
     /// them well within any `err_timeout`, the peer's too, without knowing it.
     pub(super) fn schedule_probe(&mut self, now: Instant) {
-        self.probe_at = now + backoff(self.sender.probe_delay(), now.since(self.waiting_since));
+        self.probe_at = now + backoff(self.probe_delay(), now.since(self.waiting_since));
     }
 
     /// Notes a new request of `len` bytes.
@@ -301,5 +327,5 @@ pub(super) fn end_loan(packet: &mut Packet<Piece>, segments: &Segments) {
 
 /// The time to the next attempt, after `silence` without an answer.
 pub(super) fn backoff(least: Duration, silence: Duration) -> Duration {
-    (silence / 8).clamp(least, Duration::from_secs(1))
+    (silence / 8).max(least).min(LONGEST_BACKOFF)
 }

@@ -149,12 +149,14 @@ impl Engine {
     }
 
     pub(super) fn attach_stream(&mut self, key: StreamKey, channel: ChannelKey) {
-        self.transport.streams[key].channel = Some(channel);
+        let stream = &mut self.transport.streams[key];
+        stream.channel = Some(channel);
+        let timeout = stream.timeout;
         let channel = self.transport.touch(channel);
-        channel.streams += 1;
+        channel.add_stream(timeout);
         // Probes may have slowed down for an older silence, which is not this stream's.
         channel.waiting_since = self.now;
-        if channel.probe_at.since(self.now) > channel.sender.probe_delay()
+        if channel.probe_at.since(self.now) > channel.probe_delay()
             && channel.probe_at != Instant::NEVER
         {
             channel.schedule_probe(self.now);
