@@ -39,6 +39,7 @@ fn thirty_two_senders(host: Host, near: &str, far: &str) {
         server.counter("datagrams_received"),
     );
     println!("{overflows} datagrams overflowed the buffer, and {received} arrived");
+    assert!(overflows < received, "the senders swamped the buffer");
     server.finish();
 }
 

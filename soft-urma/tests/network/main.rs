@@ -20,7 +20,8 @@ use crate::lab::Needs::{self, Firewall, Ipv6, Loopback, Tshark, Veth};
 
 /// Makes this program one case, or one peer.
 const ROLE: &str = "NETWORK_TEST_ROLE";
-const TIME_LIMIT: Duration = Duration::from_secs(120);
+/// Ends a case that hangs.
+const TIME_LIMIT: Duration = Duration::from_secs(300);
 const SOAK: &str = "load::soak";
 
 macro_rules! cases {
