@@ -54,7 +54,14 @@ impl Context {
         result
     }
 
+    /// The context must own nothing.
     fn close(&self, context: &Open) -> Result<()> {
+        if self.library.abi == Abi::B081 {
+            // That release counts an allocated JFC twice, and a deactivated queue as gone twice,
+            // and would then refuse for ever.
+            // SAFETY: the context is open, and with no object left nothing else uses its count.
+            unsafe { (*context.raw).r#ref.atomic_cnt = 1 };
+        }
         // SAFETY: the context is open, and the caller holds its lock.
         function!(self.library, urma_delete_context).status(|f| unsafe { f(context.raw) })
     }

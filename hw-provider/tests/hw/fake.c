@@ -17,6 +17,9 @@
 #ifndef RJETTY_SIZE
 #define RJETTY_SIZE sizeof(urma_rjetty_t)
 #endif
+#ifndef LEAKED_REFERENCES
+#define LEAKED_REFERENCES 0
+#endif
 #define NEW(type) ((type *)calloc(1, sizeof(type)))
 #define DESTRUCTOR(name, type) \
     urma_status_t urma_##name(type *object) { note(#name); free(object); return 0; }
@@ -82,6 +85,7 @@ urma_context_t *urma_create_context(urma_device_t *dev, uint32_t index)
     if (index != 3) { errno = EIO; return NULL; }
     urma_context_t *ctx = NEW(urma_context_t);
     ctx->dev = dev;
+    ctx->ref.atomic_cnt = 1 + LEAKED_REFERENCES;
     ctx->async_fd = eventfd(0, EFD_CLOEXEC);
     return ctx;
 }
@@ -285,7 +289,14 @@ urma_status_t urma_active_jetty(urma_jetty_t *jetty)
     return 0;
 }
 
-DESTRUCTOR(delete_context, urma_context_t)
+urma_status_t urma_delete_context(urma_context_t *ctx)
+{
+    if (ctx->ref.atomic_cnt > 1) return URMA_EAGAIN;
+    note("delete_context");
+    free(ctx);
+    return 0;
+}
+
 DESTRUCTOR(delete_jfce, urma_jfce_t)
 DESTRUCTOR(delete_jfc, urma_jfc_t)
 DESTRUCTOR(delete_jfr, urma_jfr_t)

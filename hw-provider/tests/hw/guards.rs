@@ -2,9 +2,10 @@
 
 use std::{thread, time::Duration};
 
+use urma_hw_provider::Abi;
 use urma_provider_api::*;
 
-use crate::fake::{Bench, assert_fails, send};
+use crate::fake::{Bench, Fake, assert_fails, send};
 
 const LONG: Option<Duration> = Some(Duration::from_secs(60));
 
@@ -271,4 +272,14 @@ fn deletion_gives_up_when_nobody_acknowledges() {
     bench.context.get_async_event().unwrap();
     let result = bench.context.delete_jfr(bench.jfr);
     assert_fails(result, Status::EAGAIN, "unacknowledged");
+}
+
+#[test]
+fn a_context_closes_although_b081_miscounts_its_objects() {
+    let close = |abi| {
+        let bench = Bench::over(Fake::build(abi, &["-DLEAKED_REFERENCES=1"], ""));
+        bench.provider.uninit()
+    };
+    close(Abi::B081).unwrap();
+    assert_fails(close(Abi::Current), Status::EAGAIN, "urma_delete_context");
 }
