@@ -23,6 +23,19 @@ pub(crate) fn write(root: &Path, abi: Abi, device: &Device, attr: &DeviceAttr) -
     for info in &device.eids {
         line(&format!("eids/eid{}", info.index), &info.eid)?;
     }
+    // Only v25.12.0 reads these, and it prefers them to the answer below.
+    for (index, port) in attr.ports.iter().enumerate() {
+        fs::create_dir(class.join(format!("port{index}")))?;
+        for (file, value) in [
+            ("state", port.state.raw()),
+            ("max_mtu", port.max_mtu.raw()),
+            ("active_mtu", port.active_mtu.raw()),
+            ("active_width", port.active_width),
+            ("active_speed", port.active_speed),
+        ] {
+            line(&format!("port{index}/{file}"), &value)?;
+        }
+    }
 
     // The shim answers liburma's query of the attributes from the contents of the device node.
     let mut bytes = vec![0_u8; urma_device_attr_t::size_in(abi)];
