@@ -1,8 +1,9 @@
-//! Tells from the functions that a process imports that it was built for another ABI.
+//! Tells from the notes and imports of a process that it was built for another ABI.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::slice::from_raw_parts;
 
-use libc::{Elf64_Sym, dl_phdr_info};
+use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
 use urma_abi::Abi;
 
 const DT_HASH: u64 = 4;
@@ -11,10 +12,27 @@ const DT_SYMTAB: u64 = 6;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 const STB_GLOBAL: u8 = 1;
 
-/// Names an import that `abi` lacks, and the ABIs that have it.
+/// How the note starts that `urma sdk`'s headers leave, and the room for the ABI's name after it.
+const NOTE: &[u8] = b"\x0a\0\0\0\x08\0\0\0\x01\0\0\0soft-urma\0\0\0";
+const NAME_ROOM: usize = 8;
+
+/// What the loaded objects show of how they were built.
+#[derive(Default)]
+struct Evidence {
+    /// The ABIs in their notes.
+    noted: Vec<Abi>,
+    /// The `urma_` symbols that they require.
+    imports: Vec<String>,
+}
+
+/// Says why the program cannot have been built for `abi`.
 pub(crate) fn sign(abi: Abi) -> Option<String> {
+    let Evidence { noted, imports } = gather();
+    if let Some(other) = noted.iter().find(|&&other| other != abi) {
+        return Some(format!("it was compiled for the `{other}` ABI"));
+    }
     let has = |abi: Abi, name: &str| abi.functions().any(|function| function == name);
-    imports().iter().find_map(|name| {
+    imports.iter().find_map(|name| {
         let owners = Abi::ALL.iter().filter(|&&other| has(other, name));
         let owners: Vec<_> = owners.map(|abi| format!("`{abi}`")).collect();
         (!owners.is_empty() && !has(abi, name))
@@ -22,25 +40,54 @@ pub(crate) fn sign(abi: Abi) -> Option<String> {
     })
 }
 
-/// The `urma_` symbols that the loaded objects require.
-fn imports() -> Vec<String> {
-    unsafe extern "C" fn visit(object: *mut dl_phdr_info, _: usize, names: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object that it keeps mapped, and `names` is ours.
-        unsafe { collect(&*object, &mut *names.cast()) };
+fn gather() -> Evidence {
+    unsafe extern "C" fn visit(object: *mut dl_phdr_info, _: usize, found: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object that it keeps mapped, and `found` is ours.
+        unsafe {
+            let found = &mut *found.cast::<Evidence>();
+            collect_notes(&*object, &mut found.noted);
+            collect_imports(&*object, &mut found.imports);
+        }
         0
     }
-    let mut names = Vec::<String>::new();
+    let mut found = Evidence::default();
     // SAFETY: `visit` takes what is passed here.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut names).cast()) };
-    names
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut found).cast()) };
+    found
 }
 
 /// # Safety
 /// `object` must describe a loaded object.
-unsafe fn collect(object: &dl_phdr_info, names: &mut Vec<String>) -> Option<()> {
+unsafe fn collect_notes(object: &dl_phdr_info, abis: &mut Vec<Abi>) {
+    // SAFETY: the caller's promise.
+    let headers = unsafe { from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into()) };
+    let of_type = |kind| headers.iter().filter(move |header| header.p_type == kind);
+    for notes in of_type(libc::PT_NOTE) {
+        // A tool that rewrites a file may leave notes that are not loaded.
+        let holds = |load: &Elf64_Phdr| {
+            load.p_vaddr <= notes.p_vaddr
+                && notes.p_vaddr.saturating_add(notes.p_memsz) <= load.p_vaddr + load.p_memsz
+        };
+        if notes.p_vaddr == 0 || !of_type(libc::PT_LOAD).any(holds) {
+            continue;
+        }
+        let start = object.dlpi_addr.wrapping_add(notes.p_vaddr) as *const u8;
+        // SAFETY: they lie within a loaded segment.
+        let bytes = unsafe { from_raw_parts(start, notes.p_memsz as usize) };
+        let names = bytes.windows(NOTE.len() + NAME_ROOM);
+        abis.extend(names.filter_map(|note| {
+            let name = CStr::from_bytes_until_nul(note.strip_prefix(NOTE)?).ok()?;
+            name.to_str().ok()?.parse::<Abi>().ok()
+        }));
+    }
+}
+
+/// # Safety
+/// `object` must describe a loaded object.
+unsafe fn collect_imports(object: &dl_phdr_info, names: &mut Vec<String>) -> Option<()> {
     // SAFETY: these are the tables by which the loader itself linked the object.
     unsafe {
-        let headers = std::slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
+        let headers = from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
         let dynamic = headers
             .iter()
             .find(|header| header.p_type == libc::PT_DYNAMIC)?;
@@ -61,7 +108,7 @@ unsafe fn collect(object: &dl_phdr_info, names: &mut Vec<String>) -> Option<()> 
         let hash = table(DT_HASH).or_else(|| table(DT_GNU_HASH))? as *const u32;
         let symbols = table(DT_SYMTAB)? as *const Elf64_Sym;
         let strings = table(DT_STRTAB)? as *const c_char;
-        for symbol in std::slice::from_raw_parts(symbols, *hash.add(1) as usize) {
+        for symbol in from_raw_parts(symbols, *hash.add(1) as usize) {
             // A weak import is how a program serves several ABIs on purpose.
             if symbol.st_shndx == 0 && symbol.st_info >> 4 == STB_GLOBAL {
                 let name = CStr::from_ptr(strings.add(symbol.st_name as usize)).to_string_lossy();

@@ -14,7 +14,7 @@
 mod query;
 mod redirect;
 
-use std::ffi::{c_char, c_int, c_ulong, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_ulong, c_void};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use redirect::Redirected;
@@ -59,6 +59,11 @@ redirecting! {
     opendir(path: *const c_char) -> *mut c_void, path, std::ptr::null_mut();
     stat(path: *const c_char, status: *mut c_void) -> c_int, path, -1;
     stat64(path: *const c_char, status: *mut c_void) -> c_int, path, -1;
+    lstat(path: *const c_char, status: *mut c_void) -> c_int, path, -1;
+    lstat64(path: *const c_char, status: *mut c_void) -> c_int, path, -1;
+    statx(dir: c_int, path: *const c_char, flags: c_int, mask: c_uint, status: *mut c_void) -> c_int,
+        path, -1;
+    access(path: *const c_char, mode: c_int) -> c_int, path, -1;
     __xstat(version: c_int, path: *const c_char, status: *mut c_void) -> c_int, path, -1;
     __xstat64(version: c_int, path: *const c_char, status: *mut c_void) -> c_int, path, -1;
     __realpath_chk(path: *const c_char, out: *mut c_char, len: usize) -> *mut c_char,

@@ -57,7 +57,7 @@ impl Redirected {
     }
 
     fn exists(&self) -> bool {
-        // SAFETY: `set` left a C string here.
-        unsafe { libc::access(self.0.as_ptr().cast(), libc::F_OK) == 0 }
+        // SAFETY: `set` left a C string here. Plain `access` would be our own.
+        unsafe { libc::faccessat(libc::AT_FDCWD, self.0.as_ptr().cast(), libc::F_OK, 0) == 0 }
     }
 }

@@ -1,5 +1,6 @@
 //! The library, as C programs see it.
 
+use std::path::Path;
 use std::process::Command;
 
 use urma_abi::Abi;
@@ -131,6 +132,13 @@ fn every_function_is_exported_under_both_names_and_refuses_nulls() {
 }
 
 #[test]
+fn one_null_among_sound_arguments_is_refused() {
+    let sdk = Sdk::new(Abi::Current);
+    let output = succeed(urma(&["run", "--"]).arg(sdk.program("nulls")));
+    assert_eq!(text(&output.stdout), "");
+}
+
+#[test]
 fn warnings_go_to_stderr_unless_filtered_out() {
     let sdk = Sdk::new(Abi::Current);
     let zeros = sdk.program("zeros");
@@ -160,26 +168,50 @@ fn a_wrong_setting_fails_init_and_is_named() {
     }
 }
 
-#[test]
-fn a_program_built_for_another_abi_is_named() {
-    let (current, b081) = (Sdk::new(Abi::Current), Sdk::new(Abi::B081));
-    let by_import = (
-        current.program("drop_in"),
-        "25.12",
-        "perf_counts_calls_while_it_runs",
+/// Asserts that a strict run fails for the ABI, and that the log gives this sign of it.
+#[track_caller]
+fn assert_foreign(program: &Path, case: &[&str], abi: Abi, sign: &str) {
+    let mut run = urma(&["run", "--strict", "--abi", abi.name(), "--"]);
+    let output = run.arg(program).args(case).output().unwrap();
+    let stderr = text(&output.stderr);
+    assert!(
+        stderr.contains(sign) && stderr.contains("counted mistake_foreign_abi="),
+        "{stderr}"
     );
-    let by_layout = (b081.program("foreign"), "current", "");
-    for ((program, abi, case), sign) in [(by_import, "it imports urma_"), (by_layout, "tp_type")] {
-        let output = urma(&["run", "--strict", "--abi", abi, "--"])
-            .arg(program)
-            .arg(case)
-            .output()
-            .unwrap();
-        let stderr = text(&output.stderr);
-        assert!(
-            stderr.contains(sign) && stderr.contains("mistake_foreign_abi=1"),
-            "{stderr}"
-        );
-        assert_eq!(output.status.code(), Some(1));
+    assert_eq!(output.status.code(), Some(1));
+}
+
+#[test]
+fn a_program_built_with_the_sdk_of_another_abi_is_named() {
+    for &built in Abi::ALL {
+        let sdk = Sdk::new(built);
+        let program = sdk.quick_start(&["-O2", "-s", "-Wl,--gc-sections"]);
+        for &chosen in Abi::ALL.iter().filter(|&&chosen| chosen != built) {
+            let sign = format!("was compiled for the `{built}` ABI");
+            assert_foreign(&program, &[], chosen, &sign);
+        }
     }
+}
+
+#[test]
+fn a_program_built_with_upstreams_headers_is_named_by_its_imports_or_its_structs() {
+    let (current, b081) = (Sdk::new(Abi::Current), Sdk::new(Abi::B081));
+    let build = |sdk: &Sdk, name: &str| {
+        // Upstream's headers leave no note.
+        let program = sdk.program(name);
+        succeed(
+            Command::new("objcopy")
+                .args(["-R", ".note.soft-urma"])
+                .arg(&program),
+        );
+        program
+    };
+    let case = ["perf_counts_calls_while_it_runs"];
+    assert_foreign(
+        &build(&current, "drop_in"),
+        &case,
+        Abi::V25_12,
+        "it imports urma_",
+    );
+    assert_foreign(&build(&b081, "foreign"), &[], Abi::Current, "tp_type");
 }

@@ -60,16 +60,34 @@ fn a_run_that_never_opens_the_device_warns_and_fails_if_strict() {
 }
 
 #[test]
-fn a_mistake_in_any_child_fails_a_strict_run_by_name() {
+fn each_mistake_in_a_child_is_named_and_fails_a_strict_run() {
     let sdk = Sdk::new(Abi::Current);
-    let script = format!("{:?} objects_outlive_uninit; true", sdk.program("drop_in"));
-    assert!(
-        text(&succeed(&mut shell(&[], &script)).stderr)
-            .contains("counted mistake_alive_at_uninit=")
-    );
-    let strict = shell(&["--strict"], &script).output().unwrap();
-    assert!(text(&strict.stderr).contains("urma run: error: process "));
-    assert_eq!(strict.status.code(), Some(1));
+    let program = sdk.program("mistakes");
+    for mistake in [
+        "unsignalled_queue_full",
+        "jfc_too_small",
+        "unregistered_in_use",
+        "unacknowledged_events",
+        "alive_at_uninit",
+    ] {
+        let script = format!("{program:?} {mistake} && true");
+        let lenient = text(&succeed(&mut shell(&[], &script)).stderr);
+        let named: Vec<_> = lenient.split("counted mistake_").skip(1).collect();
+        assert!(
+            lenient.contains("mistake: ") && named.len() == 1 && named[0].starts_with(mistake),
+            "{mistake}: {lenient}"
+        );
+        let strict = shell(&["--strict"], &script).output().unwrap();
+        assert!(text(&strict.stderr).contains("urma run: error: process "));
+        assert_eq!(strict.status.code(), Some(1));
+    }
+}
+
+#[test]
+fn scripts_find_the_device_in_sysfs() {
+    let script = "ls /sys/class/ubcore && test -d /sys/class/ubcore/soft0 \
+                  && ! test -e /sys/class/ubcore/udma0";
+    assert_eq!(text(&succeed(&mut shell(&[], script)).stdout), "soft0\n");
 }
 
 #[test]

@@ -54,6 +54,11 @@ const TYPES_PRELUDE: &str = r#"#include <arpa/inet.h>
 
 #include "urma_opcode.h"
 
+/* An ELF note, by which soft-urma can tell when a program is run with another ABI. */
+__asm__(".pushsection .note.soft-urma, \"a\", %note\n"
+        ".balign 4\n.long 10, 8, 1\n.asciz \"soft-urma\"\n.balign 4\n"
+        "1: .ascii \"@ABI@\"\n.org 1b + 8, 0\n.popsection");
+
 /* A version number, to compare with URMA_API_VERSION. */
 #define URMA_GET_VERSION(major, minor) (((major) << 16) + ((minor) < 0xffff ? (minor) : 0xffff))
 
@@ -78,6 +83,7 @@ pub fn headers(abi: Abi) -> Vec<Header> {
     let header = |&(name, prelude): &(&'static str, &str)| {
         let guard = name.to_uppercase().replace('.', "_");
         let body = declarations(Syntax(abi), name);
+        let prelude = prelude.replace("@ABI@", abi.name());
         (!body.is_empty()).then(|| Header {
             name,
             text: format!(

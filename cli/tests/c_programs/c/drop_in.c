@@ -2,6 +2,9 @@
 #include "rig.h"
 
 #include <limits.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <urma_perf.h>
 #include <urma_provider.h>
 
@@ -9,6 +12,7 @@ static void sloppy_teardowns_get_errors(void)
 {
     rig_t r = rig_open(URMA_TM_RC);
     CHECK(urma_bind_jetty(r.jetty, NULL) == URMA_EINVAL);
+    CHECK(urma_modify_jetty(r.jetty, &(urma_jetty_attr_t){.state = URMA_JETTY_STATE_RESET}) == URMA_EINVAL);
     CHECK(urma_unimport_jetty(r.peer) == URMA_FAIL);
     CHECK(urma_delete_jetty(r.jetty) == URMA_ENOPERM);
     CHECK(urma_delete_context(r.ctx) == URMA_EAGAIN);
@@ -31,6 +35,12 @@ static void sloppy_teardowns_get_errors(void)
 static void objects_outlive_uninit(void)
 {
     rig_t r = rig_open(URMA_TM_RM);
+    /* The memory of a posted receive goes first, as in upstream's sample. */
+    void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    urma_target_seg_t *seg = urma_register_seg(r.ctx, &(urma_seg_cfg_t){
+        .va = (uintptr_t)page, .len = 4096, .flag.bs.access = URMA_ACCESS_LOCAL_ONLY});
+    OK(urma_recv(r.jfr, seg, (uintptr_t)page, 4096, 0));
+    CHECK(munmap(page, 4096) == 0);
     OK(urma_uninit());
     urma_sge_t src = word(0, r.local), dst = word(1, r.remote);
     urma_jfs_wr_t wr = write_wr(&r, &dst, &src), *bad;
@@ -144,6 +154,8 @@ static void the_device_is_in_sysfs(void)
     char path[PATH_MAX], *allocated = realpath("/sys/class/ubcore/soft0", NULL);
     CHECK(allocated && realpath("/sys/class/ubcore/soft0", path) && strcmp(path, allocated) == 0);
     CHECK(!realpath("/sys/class/ubcore/udma0", path) && errno == ENOENT);
+    struct stat status;
+    CHECK(access("/sys/class/ubcore/soft0", R_OK) == 0 && lstat("/sys/class/ubcore/soft0", &status) == 0);
     CHECK(realpath("/proc/../proc", path) && strcmp(path, "/proc") == 0);
     free(allocated);
 }
