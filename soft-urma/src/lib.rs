@@ -40,6 +40,8 @@ mod link;
 mod memory;
 mod observe;
 mod pool;
+mod sync;
+#[cfg_attr(all(test, loom), allow(dead_code, unused_imports))]
 mod sys;
 mod time;
 

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{self, Duration, SystemTime};
 
-use rustix::time::{ClockId, clock_gettime};
-
+use crate::sync::monotonic_nanos;
 use crate::time::Instant;
 
 #[derive(Clone)]
@@ -62,11 +61,4 @@ impl Clock {
     pub(crate) fn date(&self) -> Duration {
         self.start_date + self.now().since(Instant::START)
     }
-}
-
-/// Every call reads the clock, and the standard library's arithmetic costs as much as the reading.
-#[inline]
-fn monotonic_nanos() -> u64 {
-    let now = clock_gettime(ClockId::Monotonic);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

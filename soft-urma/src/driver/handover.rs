@@ -4,10 +4,10 @@
 //! spinning caller, so it only ever tries.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, fence};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
+use crate::sync::atomic::{AtomicBool, AtomicU32, fence};
+use crate::sync::{Mutex, MutexGuard};
 
 pub(super) struct Handover<T> {
     mutex: Mutex<T>,

@@ -12,7 +12,7 @@ use crate::counters::Tally;
 use crate::engine::{Bell, Engine, Records, Setup, Topic};
 use crate::faults::Faults;
 use crate::link::Link;
-use crate::sys::Doorbell;
+use crate::sync::Doorbell;
 use crate::time::Instant;
 
 /// Most receive calls on a port in one pass, which bounds how long the lock is held.

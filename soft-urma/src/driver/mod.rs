@@ -15,7 +15,6 @@ use std::time::Duration;
 
 pub(crate) use clock::Clock;
 pub(crate) use machine::Machine;
-use parking_lot::RwLock;
 pub(crate) use runtime::{Host, Runtime, Waited};
 use rustc_hash::FxHashMap;
 pub(crate) use shaper::Shaper;
@@ -24,6 +23,7 @@ use urma_provider_api::{Cr, Error, JfcHandle, Result, Status};
 use self::handover::Handover;
 use crate::counters::Tally;
 use crate::engine::{Bell, Engine, Records, Topic};
+use crate::sync::RwLock;
 use crate::time::Instant;
 
 /// How long a context that is going waits for its peers to take its last answers.

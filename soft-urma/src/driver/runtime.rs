@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use super::{Clock, Driver};
 use crate::link::Link;
-use crate::sys::Doorbell;
+use crate::sync::Doorbell;
 use crate::time::Instant;
 
 /// A place where contexts run.

@@ -6,7 +6,6 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
-use crossbeam_queue::ArrayQueue;
 use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
 use urma_provider_api::{
@@ -16,6 +15,7 @@ use urma_provider_api::{
 
 use super::report::{Report, Topic};
 use super::table::Table;
+use crate::sync::ArrayQueue;
 use crate::time::Instant;
 
 slotmap::new_key_type! { pub(crate) struct CqKey; }

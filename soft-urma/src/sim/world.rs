@@ -14,7 +14,8 @@ use rand::{Rng, SeedableRng};
 use super::wires::{SimLink, Wires};
 use crate::driver::{Clock, Driver, Host, Runtime, Waited};
 use crate::link::Link;
-use crate::sys::{self, Doorbell};
+use crate::sync::Doorbell;
+use crate::sys;
 use crate::time::Instant;
 
 /// The most virtual time that one vain poll takes.

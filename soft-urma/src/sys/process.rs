@@ -1,7 +1,9 @@
-//! Signals, timer slack and the end of the process.
+//! Signals, time and the end of the process.
 
 use std::mem::MaybeUninit;
 use std::ptr;
+
+use rustix::time::{ClockId, clock_gettime};
 
 /// Threads that `spawn` starts inherit the mask, and so never take the application's signals.
 pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
@@ -29,4 +31,11 @@ pub(crate) fn sharpen_timers() {
 pub(crate) fn at_exit(hook: extern "C" fn()) {
     // SAFETY: the hook is a function of this library, and libc runs it before unloading that.
     unsafe { libc::atexit(hook) };
+}
+
+/// Every call reads the clock, and the standard library's arithmetic costs as much as the reading.
+#[inline]
+pub(crate) fn monotonic_nanos() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }

@@ -1,6 +1,8 @@
 //! The real network: UDP sockets, and one background thread for each context.
 
 mod link;
+#[cfg(all(test, loom))]
+mod models;
 mod parking;
 mod released;
 mod spinning;

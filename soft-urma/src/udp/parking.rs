@@ -4,10 +4,11 @@
 //! it only looks now and then to see that they still do.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+
+use crate::sync::atomic::{AtomicBool, AtomicU32};
 
 /// More polls than an event-driven caller makes between two waits.
-const POLLS_THAT_PARK: u32 = 8;
+pub(super) const POLLS_THAT_PARK: u32 = 8;
 
 #[derive(Default)]
 pub(super) struct Parking {

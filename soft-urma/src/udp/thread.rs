@@ -4,20 +4,20 @@ use std::io;
 use std::net::UdpSocket;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Weak};
-use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use crossbeam_queue::SegQueue;
 use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Registry, Token, Waker};
-use parking_lot::Mutex;
+use mio::{Interest, Token};
 
 use super::parking::Parking;
 use super::spinning::Spinning;
 use crate::driver::{Clock, Driver, Runtime, Waited};
-use crate::sys::{self, Alarm, Doorbell};
+use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use crate::sync::thread::{self, JoinHandle};
+use crate::sync::{Alarm, Doorbell, Events, Mutex, Poll, Registry, Waker, wait_readable};
+use crate::sys;
 use crate::time::Instant;
 
 /// The token of the first socket, the alarm and the waker. Other sockets have their port.
@@ -102,10 +102,7 @@ impl Background {
                 None => poll.poll(&mut events, spinning.goes_on().then_some(Duration::ZERO)),
                 // epoll's own timeouts are whole milliseconds.
                 Some((_, at))
-                    if sys::wait_readable(
-                        Some(poll.as_raw_fd()),
-                        Some(at.since(self.clock.now())),
-                    ) =>
+                    if wait_readable(Some(poll.as_raw_fd()), Some(at.since(self.clock.now()))) =>
                 {
                     poll.poll(&mut events, Some(Duration::ZERO))
                 }
@@ -252,7 +249,7 @@ impl Runtime for Background {
 
     fn wait(&self, doorbell: Option<&Doorbell>, deadline: Instant) -> Waited {
         let timeout = (deadline != Instant::NEVER).then(|| deadline.since(self.clock.now()));
-        if sys::wait_readable(doorbell.map(AsRawFd::as_raw_fd), timeout) {
+        if wait_readable(doorbell.map(AsRawFd::as_raw_fd), timeout) {
             Waited::Rung
         } else {
             Waited::InVain

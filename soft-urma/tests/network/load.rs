@@ -5,7 +5,7 @@ use std::{fs, thread};
 
 use crate::kernel;
 use crate::lab::{FAR_V4, Host, Lab, NEAR, NEAR_V4};
-use crate::node::{AREA, Node};
+use crate::node::{AREA, Node, RECEIVES};
 use crate::peer::Peer;
 
 pub(crate) const SOAK_TIME: Duration = Duration::from_secs(600);
@@ -73,7 +73,7 @@ fn footprint(pid: u32) -> (u64, usize) {
 
 /// One lasting client and a stream of passing ones, with 1% of the packets dropped.
 pub(crate) fn soak() {
-    const MAX_GROWTH_KIB: u64 = 2048;
+    const MAX_GROWTH_KIB: u64 = 1024;
     const PERIODS: u32 = 10;
     let lab = Lab::new(1500).with_single_packets();
     for host in [NEAR, lab.far] {
@@ -82,7 +82,10 @@ pub(crate) fn soak() {
     let mut server = Peer::start(lab.far, &format!("server {FAR_V4}"));
     let (card, node) = (server.line(), Node::new(NEAR_V4));
     let remote = node.import(&card);
-    let (start, mut exchanges, mut samples) = (Instant::now(), 0, Vec::new());
+    // Receive buffers become resident when they are first filled, which is no growth.
+    let mut exchanges = RECEIVES as u64;
+    (0..exchanges).for_each(|seed| node.exchange(&remote, 0, seed, AREA));
+    let (start, mut samples) = (Instant::now(), Vec::new());
     for period in 1..=PERIODS {
         while start.elapsed() < SOAK_TIME / PERIODS * period {
             for _ in 0..20 {
