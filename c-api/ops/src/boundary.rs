@@ -117,8 +117,7 @@ pub fn guard<C, T: Convention<C>>(name: &str, body: impl FnOnce() -> Result<T>) 
 #[cold]
 fn report(name: &str, failure: Failure) -> Status {
     if !failure.logged {
-        crate::log::install();
-        tracing::warn!(target: "soft_urma::c_api", "{}: {}", last_segment(name), failure.error);
+        crate::log::refusal(last_segment(name), &failure.error);
     }
     // SAFETY: `errno` is this thread's own.
     unsafe { *libc::__errno_location() = failure.errno };

@@ -2,12 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::ffi::{CString, c_char, c_int};
 use std::fmt::{self, Write as _};
 use std::io::Write as _;
-use std::sync::Once;
+use std::sync::{LazyLock, Once};
+use std::time::{Duration, Instant};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use soft_urma::LogLimit;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber, span};
 use tracing_subscriber::filter::Targets;
@@ -79,6 +82,28 @@ pub(crate) fn install() {
     ONCE.call_once(|| drop(tracing::subscriber::set_global_default(Log)));
 }
 
+/// Logs a call that was refused before it reached the provider. Each function has its own limit.
+pub(crate) fn refusal(function: &str, error: &dyn fmt::Display) {
+    install();
+    if let Some(suppressed) = admit(function) {
+        tracing::warn!(target: "soft_urma::c_api", suppressed, "{function}: {error}");
+    }
+}
+
+/// If a line may be logged, how many were left out before it. No lock is held for the logging, as
+/// the program's callback may call the library.
+fn admit(function: &str) -> Option<Option<u64>> {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    static LIMITS: Mutex<BTreeMap<String, LogLimit>> = Mutex::new(BTreeMap::new());
+    // In a forked child it may be locked for good.
+    let Some(mut limits) = LIMITS.try_lock_for(Duration::from_millis(1)) else {
+        return Some(None);
+    };
+    let (limit, mut admitted) = (limits.entry(function.into()).or_default(), None);
+    limit.admit(START.elapsed(), |suppressed| admitted = Some(suppressed));
+    admitted
+}
+
 fn c_level(level: Level) -> urma_vlog_level_t {
     match level {
         Level::ERROR => URMA_VLOG_LEVEL_ERR,
@@ -147,5 +172,17 @@ impl Visit for Line {
             "message" => write!(self.0, " {value:?}"),
             name => write!(self.0, " {name}={value:?}"),
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_one_refused_call_is_cut_short_and_hides_no_other() {
+        let admitted = (0..10_000).filter_map(|_| admit("urma_poll_jfc")).count();
+        assert!((20..1000).contains(&admitted), "{admitted}");
+        assert_eq!(admit("urma_create_jfc"), Some(None));
     }
 }
