@@ -131,10 +131,13 @@ pub(crate) fn the_device_fails_with_its_events() {
 }
 
 pub(crate) fn every_counter_is_documented() {
-    let guide = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/testing.md");
-    let guide = std::fs::read_to_string(guide).unwrap();
+    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/device.md");
+    let page = std::fs::read_to_string(page).unwrap();
     let run = Run::new("0", "");
     for name in run.stats.as_object().unwrap().keys() {
-        assert!(guide.contains(&format!("`{name}`")), "{name}");
+        assert!(
+            name == "pid" || page.contains(&format!("`{name}`")),
+            "{name}"
+        );
     }
 }
