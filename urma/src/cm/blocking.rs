@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::config::check_private_data;
 use super::handshake::Awaiting;
-use super::reactor::Reactor;
+use super::reactor::{Done, Reactor};
 use super::{Config, ConnectRequest, Connection, Error, ErrorKind, Event, Result, link};
 use crate::Context;
 
@@ -70,9 +70,9 @@ impl Listener {
 
     /// Waits for a client, to inspect and then accept or reject. `Duration::MAX` waits for ever.
     pub fn request(&self, timeout: Duration) -> Result<ConnectRequest> {
-        let deadline = link::deadline(timeout);
+        let mut wait = Wait::new(self.addr, timeout);
         loop {
-            if let Some(request) = self.advance(deadline)? {
+            if let Some(request) = self.advance(&mut wait)? {
                 return Ok(request);
             }
         }
@@ -82,26 +82,25 @@ impl Listener {
     /// `Duration::MAX` waits for ever.
     pub fn accept(&self, private_data: &[u8], timeout: Duration) -> Result<Connection> {
         check_private_data(private_data)?;
-        let deadline = link::deadline(timeout);
+        let mut wait = Wait::new(self.addr, timeout);
         loop {
             if let Some(connection) = self.established.lock().pop_front() {
                 return Ok(connection);
             }
-            if let Some(request) = self.advance(deadline)?
+            if let Some(request) = self.advance(&mut wait)?
                 && let Err(error) = self.reactor.start_accept(request, private_data)
             {
-                tracing::warn!(%error, "could not accept a client");
+                wait.skip(error);
             }
         }
     }
 
     /// Takes one step of one handshake.
-    fn advance(&self, deadline: Instant) -> Result<Option<ConnectRequest>> {
-        let done = self.reactor.next(deadline)?;
-        match done.ok_or_else(|| no_client(self.addr))?.into_event() {
+    fn advance(&self, wait: &mut Wait) -> Result<Option<ConnectRequest>> {
+        match wait.next(&self.reactor)?.into_event() {
             Event::Request { request, .. } => return Ok(Some(request)),
             Event::Established { connection, .. } => self.established.lock().push_back(connection),
-            Event::Error { error, .. } => tracing::warn!(%error, "a client's handshake failed"),
+            Event::Error { error, .. } => wait.skip(error),
             _ => {}
         }
         Ok(None)
@@ -110,7 +109,34 @@ impl Listener {
 
 debug_as!(Listener, |listener| listener.addr);
 
-pub(crate) fn no_client(addr: SocketAddr) -> Error {
-    let message = format!("no client connected to {addr} in time");
-    Error::new(ErrorKind::TimedOut, message)
+/// One call's wait for a client. Since failed clients are skipped, its timeout names the last.
+pub(crate) struct Wait {
+    addr: SocketAddr,
+    deadline: Instant,
+    last_failure: Option<Error>,
+}
+
+impl Wait {
+    pub(crate) fn new(addr: SocketAddr, timeout: Duration) -> Self {
+        Self {
+            addr,
+            deadline: link::deadline(timeout),
+            last_failure: None,
+        }
+    }
+
+    pub(crate) fn next<T>(&self, reactor: &Reactor<T>) -> Result<Done<T>> {
+        reactor.next(self.deadline)?.ok_or_else(|| {
+            let mut message = format!("no client connected to {} in time", self.addr);
+            if let Some(error) = &self.last_failure {
+                message += &format!("; the last attempt failed: {error}");
+            }
+            Error::new(ErrorKind::TimedOut, message)
+        })
+    }
+
+    pub(crate) fn skip(&mut self, error: Error) {
+        tracing::warn!(%error, listener = %self.addr, "a client's handshake failed");
+        self.last_failure = Some(error);
+    }
 }

@@ -41,7 +41,7 @@ impl Link {
     pub(crate) fn send_bytes(&self, bytes: &[u8]) -> Result<()> {
         (&self.socket)
             .write_all(bytes)
-            .map_err(|error| lost(&error))
+            .map_err(|error| self.lost(&error))
     }
 
     /// Tells the peer why the handshake ends here, if it still listens, and returns `error`.
@@ -54,7 +54,8 @@ impl Link {
     pub(crate) fn receive(&self, bytes: &mut Vec<u8>) -> Result<bool> {
         let mut buffer = [0; 512];
         loop {
-            let wanted = message::missing(bytes)?.min(buffer.len());
+            let missing = message::missing(bytes).map_err(|fault| self.malformed(&fault))?;
+            let wanted = missing.min(buffer.len());
             if wanted == 0 {
                 return Ok(true);
             }
@@ -65,7 +66,7 @@ impl Link {
                 }
                 Ok(count) => bytes.extend_from_slice(&buffer[..count]),
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(false),
-                Err(error) => return Err(lost(&error)),
+                Err(error) => return Err(self.lost(&error)),
             }
         }
     }
@@ -77,7 +78,8 @@ impl Link {
             self.peer.ip().to_canonical(),
         );
         let same_host = peer.is_loopback() || peer == local;
-        Ok(match message::decode(bytes, step, service)? {
+        let verdict = message::decode(bytes, step, service);
+        Ok(match verdict.map_err(|fault| self.malformed(&fault))? {
             Verdict::Offer(offer) if !same_host && offer.jetty.queue.id.eid.ip().is_loopback() => {
                 Verdict::Tcp(format!(
                     "the EID of {peer} is {}, which {local} cannot reach; set SOFT_URMA_ADDR on \
@@ -91,19 +93,32 @@ impl Link {
 
     /// After the handshake: whether the peer has gone. Any further byte from it is an error.
     pub(crate) fn has_ended(&self) -> Result<bool> {
+        Ok(self.ending()?.is_some())
+    }
+
+    /// As [`has_ended`](Self::has_ended), with how it ended.
+    pub(crate) fn ending(&self) -> Result<Option<String>> {
+        let peer = self.peer;
         match self.socket.peek(&mut [0]) {
-            Err(error) => Ok(error.kind() != io::ErrorKind::WouldBlock),
-            Ok(0) => Ok(true),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            Err(error) => Ok(Some(format!("the connection to {peer} broke: {error}"))),
+            Ok(0) => Ok(Some(format!("{peer} has closed the connection"))),
             Ok(_) => {
-                let message = format!("{} sent stray data over TCP", self.peer);
+                let message = format!("{peer} sent stray data over TCP");
                 Err(Error::new(ErrorKind::Protocol, message))
             }
         }
     }
-}
 
-fn lost(error: &io::Error) -> Error {
-    Error::from_io(ErrorKind::Closed, "finish the handshake", error)
+    fn lost(&self, error: &io::Error) -> Error {
+        let action = format!("finish the handshake with {}", self.peer);
+        Error::from_io(ErrorKind::Closed, &action, error)
+    }
+
+    fn malformed(&self, fault: &str) -> Error {
+        let message = format!("{} does not speak the URMA handshake: {fault}", self.peer);
+        Error::new(ErrorKind::Protocol, message)
+    }
 }
 
 /// The addresses of a name; at least one.

@@ -3,8 +3,11 @@
 use zerocopy::network_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{Error, ErrorKind, MAX_PRIVATE_DATA, Result, Sizes};
+use super::{MAX_PRIVATE_DATA, Sizes};
 use crate::QueueDescriptor;
+
+/// An error says what is wrong with a message.
+type Result<T> = std::result::Result<T, String>;
 
 const MAGIC: [u8; 4] = *b"URMA";
 const VERSION: u16 = 1;
@@ -110,26 +113,25 @@ pub(crate) fn encode(step: Step, service: Service, verdict: &Verdict) -> Vec<u8>
 pub(crate) fn missing(bytes: &[u8]) -> Result<usize> {
     if !bytes.iter().zip(MAGIC).all(|(&byte, magic)| byte == magic) {
         let start = bytes[..bytes.len().min(MAGIC.len())].escape_ascii();
-        return Err(protocol(format!("the magic is `{start}`, not `URMA`")));
+        return Err(format!("the magic is `{start}`, not `URMA`"));
     }
     let Ok((header, _)) = Header::read_from_prefix(bytes) else {
         return Ok(HEADER_LEN - bytes.len());
     };
     match usize::from(header.len.get()) {
         len @ HEADER_LEN..=MAX_LEN => Ok(len.saturating_sub(bytes.len())),
-        len => Err(protocol(format!(
+        len => Err(format!(
             "the length is {len}, not from {HEADER_LEN} to {MAX_LEN}"
-        ))),
+        )),
     }
 }
 
 /// Reads a whole message. An offer that cannot be taken up comes back as [`Verdict::Tcp`].
 pub(crate) fn decode(bytes: &[u8], step: Step, service: Service) -> Result<Verdict> {
-    let (header, body) =
-        Header::read_from_prefix(bytes).map_err(|_| protocol("the header is cut short".into()))?;
+    let (header, body) = Header::read_from_prefix(bytes).map_err(|_| "the header is cut short")?;
     if header.step != step as u8 {
         let (found, due) = (header.step, step as u8);
-        return Err(protocol(format!("step {found} came in place of {due}")));
+        return Err(format!("step {found} came in place of {due}"));
     }
     let reason = || {
         format!(
@@ -154,7 +156,7 @@ pub(crate) fn decode(bytes: &[u8], step: Step, service: Service) -> Result<Verdi
             Ok((fixed, data)) if data.len() <= MAX_PRIVATE_DATA => decode_offer(&fixed, data)?,
             _ => return Err(wrong_length(bytes)),
         },
-        other => return Err(protocol(format!("verdict {other} is out of place"))),
+        other => return Err(format!("verdict {other} is out of place")),
     })
 }
 
@@ -167,8 +169,8 @@ fn decode_offer(fixed: &OfferBytes, private_data: &[u8]) -> Result<Verdict> {
     if sizes.send_depth == 0 || sizes.recv_depth == 0 || sizes.block_size < MIN_BLOCK_SIZE {
         return Ok(too_small(sizes));
     }
-    let jetty = QueueDescriptor::from_bytes(&fixed.jetty)
-        .map_err(|error| protocol(error.reason().into()))?;
+    let jetty =
+        QueueDescriptor::from_bytes(&fixed.jetty).map_err(|error| error.reason().to_owned())?;
     Ok(Verdict::Offer(Offer {
         sizes,
         jetty,
@@ -189,14 +191,7 @@ fn printable(text: &str) -> String {
     harmless.take(MAX_REASON_CHARS).collect()
 }
 
-fn wrong_length(bytes: &[u8]) -> Error {
-    protocol(format!(
-        "the length is {}, which does not suit its kind",
-        bytes.len()
-    ))
-}
-
-fn protocol(fault: String) -> Error {
-    let message = format!("the peer does not speak the URMA handshake: {fault}");
-    Error::new(ErrorKind::Protocol, message)
+fn wrong_length(bytes: &[u8]) -> String {
+    let len = bytes.len();
+    format!("the length is {len}, which does not suit its kind")
 }

@@ -40,7 +40,7 @@ pub(crate) mod link;
 pub(crate) mod message;
 pub(crate) mod reactor;
 
-pub(crate) use blocking::no_client;
+pub(crate) use blocking::Wait;
 pub use blocking::{Listener, connect};
 pub use channel::{Event, EventChannel, Id, Operation};
 pub(crate) use config::check_range;

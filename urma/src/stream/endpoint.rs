@@ -260,13 +260,12 @@ impl Listener {
 
     /// Waits for the next stream, or fails with [`ErrorKind::TimedOut`].
     pub fn accept_timeout(&self, timeout: Duration) -> Result<Stream> {
-        let deadline = link::deadline(timeout);
+        let mut wait = cm::Wait::new(self.addr, timeout);
         loop {
-            let done = self.reactor.next(deadline)?;
-            match self.advance(done.ok_or_else(|| cm::no_client(self.addr))?) {
+            match self.advance(wait.next(&self.reactor)?) {
                 Ok(Some(stream)) => return Ok(stream),
                 Ok(None) => {}
-                Err(error) => tracing::warn!(%error, "a client's handshake failed"),
+                Err(error) => wait.skip(error),
             }
         }
     }

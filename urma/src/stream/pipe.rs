@@ -165,12 +165,9 @@ impl Pipe {
 
     /// Fails the flow if the TCP connection has ended, or carries anything.
     fn check_link(&self, flow: &mut Flow) {
-        match self.link.has_ended() {
-            Ok(false) => {}
-            Ok(true) => {
-                let cause = format!("{} has closed the connection", self.link.peer);
-                flow.fail(io::ErrorKind::ConnectionReset, cause);
-            }
+        match self.link.ending() {
+            Ok(None) => {}
+            Ok(Some(cause)) => flow.fail(io::ErrorKind::ConnectionReset, cause),
             Err(stray) => flow.fail(io::ErrorKind::InvalidData, stray),
         }
     }

@@ -386,6 +386,51 @@ on_both_providers!(
         assert_works_over_tcp(stream, &mut server);
     }
 
+    fn a_listener_that_times_out_names_the_client_that_failed(urma: &Urma) {
+        let jetties = cm::Listener::bind(&urma.open().unwrap(), ANY_PORT, &cm_config()).unwrap();
+        let streams = endpoint(urma, |_| {}).listen(ANY_PORT).unwrap();
+        let waits: [(_, &dyn Fn() -> cm::Error); 3] = [
+            (jetties.local_addr(), &|| {
+                jetties.request(BRIEF).unwrap_err()
+            }),
+            (jetties.local_addr(), &|| {
+                jetties.accept(b"", BRIEF).unwrap_err()
+            }),
+            (streams.local_addr(), &|| {
+                streams.accept_timeout(BRIEF).unwrap_err()
+            }),
+        ];
+        for (addr, wait) in waits {
+            let quiet = format!("no client connected to {addr} in time");
+            assert_eq!(wait().to_string(), quiet);
+            let mut client = FakePeer::connect(addr);
+            client.send(b"GET / HTTP/1.1");
+            let start = Instant::now();
+            let error = std::iter::repeat_with(wait)
+                .find(|error| error.to_string() != quiet || start.elapsed() > LONG)
+                .unwrap();
+            assert_eq!(error.kind(), ErrorKind::TimedOut);
+            let cause = format!(
+                "{} does not speak the URMA handshake: the magic is `GET `",
+                client.0.local_addr().unwrap()
+            );
+            assert!(error.to_string().contains(&cause), "{error}");
+        }
+    }
+
+    fn a_stream_whose_tcp_connection_breaks_names_the_error(urma: &Urma) {
+        let (_side, jetty) = bait(urma);
+        let listener = endpoint(urma, |_| {}).listen(ANY_PORT).unwrap();
+        let (mut stream, fake) = accept_fake(&listener, &jetty);
+        let socket = socket2::Socket::from(fake.0);
+        socket.set_linger(Some(Duration::ZERO)).unwrap();
+        drop(socket); // This resets the connection.
+        let error = stream.read(&mut [0]).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::ConnectionReset);
+        let cause = io::Error::from_raw_os_error(libc::ECONNRESET).to_string();
+        assert!(error.to_string().contains(&cause), "{error}");
+    }
+
     fn silent_clients_hold_up_no_other(urma: &Urma) {
         let (side, jetty) = bait(urma);
         let silent = |addr, service| {
