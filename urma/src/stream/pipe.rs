@@ -117,6 +117,10 @@ impl Pipe {
         let mut polls = 0;
         loop {
             let expired = Instant::now() >= deadline;
+            if expired {
+                // A caller whose timeouts are too short to sleep would never look otherwise.
+                self.check_link(&mut state.flow);
+            }
             let step = |flow: &mut Flow| {
                 flow.progress();
                 attempt(flow)

@@ -3,7 +3,7 @@
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -162,6 +162,24 @@ on_both_providers!(
         }
     }
 
+    fn calls_too_hasty_to_sleep_still_notice_that_the_peer_has_gone(urma: &Urma) {
+        let listener = endpoint(urma, |_| {}).listen(ANY_PORT).unwrap();
+        let side = Side::new(urma, TransMode::Rc);
+        let (mut stream, mut fake) = accept_fake(&listener, &side.jetty.descriptor());
+        stream
+            .set_read_timeout(Some(Duration::from_nanos(1)))
+            .unwrap();
+        fake.close();
+        let start = Instant::now();
+        let error = loop {
+            let error = stream.read(&mut [0]).unwrap_err();
+            if error.kind() != io::ErrorKind::TimedOut || start.elapsed() > LONG {
+                break error;
+            }
+        };
+        assert_eq!(error.kind(), io::ErrorKind::ConnectionReset);
+    }
+
     fn shutting_down_wakes_a_blocked_reader(urma: &Urma) {
         for how in [Shutdown::Read, Shutdown::Both] {
             for (client, _server) in both_transports(urma) {
@@ -312,7 +330,7 @@ on_both_providers!(
         let written = client.write(&[0; 500_000]).unwrap();
         assert_eq!((written, tight.blocks_in_use()), (11 * 32768, 30));
         server.read_exact(&mut vec![0; written]).unwrap();
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         // The writer's records may come a moment after the data.
         while stream_pair(&tight, &roomy).0.transport() != Transport::Urma {
             assert!(start.elapsed() < LONG);
