@@ -54,6 +54,21 @@ fn a_small_operation_takes_one_datagram_each_way() {
     }
 }
 
+/// UMQ's example stops its jetty 100 µs after replying, whether or not its peer has run meanwhile.
+#[test]
+fn a_first_reply_leaves_without_waiting_for_the_peer() {
+    let network = Network::new(1);
+    let [a, b] = &ETHERNET.map(|ip| Node::new(&network, ip));
+    let ((to_b, remote), (to_a, _)) = (a.reach(b), b.reach(a));
+    let word = a.memory.slice(..8);
+    a.perform(Request::write(word, remote.at(0)).to(&to_b), 1);
+    a.jetty.post_recv(word, 0).unwrap();
+    network.partition_one_way(a.ip, b.ip);
+    let reply = Request::send(b.memory.slice(..8)).to(&to_a);
+    b.jetty.post(reply).unwrap();
+    assert!(a.next_record().is_recv());
+}
+
 #[test]
 fn in_a_ping_pong_answers_ride_on_the_replies() {
     let network = Network::new(2);

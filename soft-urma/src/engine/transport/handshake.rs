@@ -181,7 +181,11 @@ impl Engine {
             return;
         };
         match self.transport.cookies.spend(&greeting.cookie, self.now) {
-            true => self.transport.touch(key).receiver.ack_now(),
+            true => {
+                // The cookie proves who owns this port, so a reply to its queues needs no HELLO.
+                self.transport.routes.insert(from, peer);
+                self.transport.touch(key).receiver.ack_now();
+            }
             false => {
                 self.report.tally.datagrams_over_limit += 1;
                 self.close_channel(key);

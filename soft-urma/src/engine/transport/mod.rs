@@ -59,7 +59,7 @@ pub(super) struct Transport {
     by_incarnation: FxHashMapSeed<u64, ChannelKey>,
     /// The channel that new streams to each peer take.
     by_peer: FxHashMap<Peer, ChannelKey>,
-    /// Who answered at the port of a queue.
+    /// Who answered, or opened a channel, from the port of a queue.
     routes: FxHashMap<SocketAddr, Peer>,
     dials: FxHashMap<SocketAddr, Dial>,
     streams: SlotMap<StreamKey, Stream>,
