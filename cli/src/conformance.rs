@@ -11,7 +11,18 @@ use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use urma::soft::Profile;
 use urma::{Options, Urma};
+use urma_abi::Abi;
 use urma_conformance::{CaseResult, Deviation, Filter, Suite, cases};
+use urma_hw_provider::HwProvider;
+
+/// The cases that need functions which v25.12.0 does not have.
+const LIBURMA_25_12: &[Deviation] = &[
+    Deviation::new("options::*", "the 25.12 ABI has no alloc or option calls"),
+    Deviation::new(
+        "init::eid_and_ip_address_*",
+        "the 25.12 ABI has no address look-ups",
+    ),
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -53,7 +64,11 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 
     let options = Options::from_env()?;
     let urma = Urma::with_options(&options)?;
-    let suite = configure(args, &urma, options.soft.profile)?.filter(filter);
+    let abi = match urma.provider().name() {
+        "hw" => Some(HwProvider::load(options.library.as_deref())?.abi()),
+        _ => None,
+    };
+    let suite = configure(args, &urma, options.soft.profile, abi)?.filter(filter);
     let total = suite.selected().len();
     ensure!(
         total > 0,
@@ -66,9 +81,10 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let junit = junit.transpose()?;
 
     say!(
-        "{total} cases on provider {} ({})",
+        "{total} cases on provider {} ({}){}",
         urma.provider().name(),
-        urma.reason()
+        urma.reason(),
+        abi.map_or(String::new(), |abi| format!(", in the `{abi}` ABI"))
     );
     let bar = ProgressBar::new(total as u64);
     bar.set_style(ProgressStyle::with_template(
@@ -90,7 +106,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 }
 
 /// Chooses the device, the tiers and the tables of deviations.
-fn configure(args: &Args, urma: &Urma, profile: Profile) -> Result<Suite> {
+fn configure(args: &Args, urma: &Urma, profile: Profile, abi: Option<Abi>) -> Result<Suite> {
     let device = match &args.device {
         Some(name) => name.clone(),
         None => urma.devices()?.remove(0).name,
@@ -98,11 +114,13 @@ fn configure(args: &Args, urma: &Urma, profile: Profile) -> Result<Suite> {
     let is_soft = urma.provider().name() == "soft";
     // `soft0` is also what the hardware provider finds under `urma run`.
     let is_udma = device.starts_with("udma") || (device == "soft0" && profile == Profile::Udma);
+    let is_25_12 = abi == Some(Abi::V25_12);
     Ok(Suite::new(Arc::clone(urma.provider()))
         .device(device)
         .picks(is_soft || args.picks)
         .deviations(if is_udma { Deviation::UDMA } else { &[] })
         .deviations(if is_soft { &[] } else { Deviation::LIBURMA })
+        .deviations(if is_25_12 { LIBURMA_25_12 } else { &[] })
         .time_limit(Duration::from_secs(args.time_limit)))
 }
 

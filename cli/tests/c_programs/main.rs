@@ -1,8 +1,11 @@
 //! C programs on the drop-in and the plug-in, through `urma sdk` and `urma run`. These need `cc`.
 
 mod clients;
+mod conformance;
 mod drop_in;
 mod function_table;
+mod network;
 mod run;
 mod support;
 mod upstream;
+mod upstream_tools;

@@ -1,5 +1,6 @@
 //! Building C programs against `urma sdk`, and running commands.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
@@ -11,14 +12,19 @@ pub(crate) const URMA: &str = env!("CARGO_BIN_EXE_urma");
 
 /// The command with these arguments, and none of the developer's own settings.
 pub(crate) fn urma(arguments: &[&str]) -> Command {
-    let mut command = Command::new(URMA);
+    let mut command = without_settings(URMA);
+    command.args(arguments);
+    command
+}
+
+pub(crate) fn without_settings(program: &str) -> Command {
+    let mut command = Command::new(program);
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("SOFT_URMA_") || text.starts_with("URMA_") {
             command.env_remove(name);
         }
     }
-    command.args(arguments);
     command
 }
 
@@ -43,13 +49,21 @@ pub(crate) fn succeed(command: &mut Command) -> Output {
 pub(crate) fn installed(program: &str) -> bool {
     let found = Command::new(program).arg("--version").output().is_ok();
     if !found {
-        eprintln!("{program} is not installed, so what needs it is not checked");
+        // Not `eprintln!`, which the harness hides when a test passes.
+        let _ = writeln!(io::stderr(), "not checked: {program} is not installed");
     }
     found
 }
 
 pub(crate) fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// Where a variable says that something of upstream's is.
+pub(crate) fn location(variable: &str) -> PathBuf {
+    env::var_os(variable)
+        .unwrap_or_else(|| panic!("{variable} is not set"))
+        .into()
 }
 
 pub(crate) struct Sdk(TempDir);

@@ -1,17 +1,11 @@
 //! With UMDK's own code, whose location a variable gives.
 
-use std::path::PathBuf;
-use std::{env, fs};
+use std::fs;
 
 use urma_abi::Abi;
 
-use crate::support::{Sdk, URMA, succeed, urma};
-
-fn location(variable: &str) -> PathBuf {
-    env::var_os(variable)
-        .unwrap_or_else(|| panic!("{variable} is not set"))
-        .into()
-}
+use crate::conformance::passes;
+use crate::support::{Sdk, location, succeed, urma};
 
 fn via_liburma() -> std::process::Command {
     let mut command = urma(&["run", "--via-liburma"]);
@@ -19,28 +13,24 @@ fn via_liburma() -> std::process::Command {
     command
 }
 
+fn upstream_abi() -> Abi {
+    let library = fs::read(location("URMA_UPSTREAM_LIBRARY")).unwrap();
+    let symbols = String::from_utf8_lossy(&library);
+    let has_all = |abi: &Abi| abi.functions().all(|name| symbols.contains(name));
+    Abi::ALL.iter().copied().find(has_all).unwrap()
+}
+
 #[test]
 #[ignore = "needs URMA_UPSTREAM_LIBRARY, the path of UMDK's liburma.so.0"]
 fn the_conformance_suite_passes_through_the_real_liburma() {
-    succeed(via_liburma().args([
-        "--log",
-        "off",
-        "--",
-        URMA,
-        "conformance",
-        "--provider",
-        "hw",
-    ]));
+    passes(via_liburma(), upstream_abi());
 }
 
 /// This shows that what the drop-in is tested for is what the real front end does.
 #[test]
 #[ignore = "needs URMA_UPSTREAM_LIBRARY, the path of UMDK's liburma.so.0"]
 fn what_c_programs_rely_on_holds_with_the_real_liburma() {
-    let library = fs::read(location("URMA_UPSTREAM_LIBRARY")).unwrap();
-    let symbols = String::from_utf8_lossy(&library);
-    let has_all = |abi: &Abi| abi.functions().all(|name| symbols.contains(name));
-    let sdk = Sdk::new(Abi::ALL.iter().copied().find(has_all).unwrap());
+    let sdk = Sdk::new(upstream_abi());
     succeed(
         via_liburma()
             .args(["--strict", "--"])

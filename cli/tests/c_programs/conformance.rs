@@ -1,0 +1,44 @@
+//! The conformance suite, on the hardware provider over the drop-in.
+
+use std::process::{self, Command};
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use urma_abi::Abi;
+
+use crate::support::{URMA, succeed, text, urma};
+
+/// Runs both tiers under `run`, an `urma run` whose liburma must turn out to have this ABI.
+pub(crate) fn passes(mut run: Command, abi: Abi) {
+    // Cases take well-known ids, so each run has a loopback address of its own.
+    static RUNS: AtomicU8 = AtomicU8::new(1);
+    let (process, count) = (process::id() % 256, RUNS.fetch_add(1, Ordering::Relaxed));
+    run.args(["--addr", &format!("127.78.{process}.{count}")]);
+    run.args(["--log", "off", "--", URMA]);
+    run.args(["conformance", "--provider", "hw", "--picks"]);
+    if cfg!(debug_assertions) {
+        // Moving 2 GiB takes minutes without optimisation.
+        run.arg("!largest::*_arrives_whole");
+    }
+    let report = text(&succeed(&mut run).stdout);
+    println!("{report}");
+    assert!(report.contains(&format!("in the `{abi}` ABI")));
+}
+
+fn passes_over_the_drop_in(abi: Abi) {
+    passes(urma(&["run", "--abi", abi.name()]), abi);
+}
+
+#[test]
+fn passes_in_the_current_abi() {
+    passes_over_the_drop_in(Abi::Current);
+}
+
+#[test]
+fn passes_in_the_b081_abi() {
+    passes_over_the_drop_in(Abi::B081);
+}
+
+#[test]
+fn passes_in_the_25_12_abi() {
+    passes_over_the_drop_in(Abi::V25_12);
+}
