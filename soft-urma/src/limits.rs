@@ -2,7 +2,7 @@
 
 use urma_provider_api::{
     AtomicFeatures, DeviceAttr, DeviceFeatures, Error, Mtu, OrderTypes, PortAttr, PortState,
-    PriorityInfo, Result, Status, TpTypes, TransModes,
+    PriorityInfo, Result, Status, Token, TokenPolicy, TpTypes, TransModes,
 };
 
 use crate::config::Profile;
@@ -88,6 +88,8 @@ pub(crate) enum Feature {
     DefaultJfrSge,
     /// A marker of its own for SUSPENDED.
     SuspendDone,
+    /// Sending a token although the importer's policy is NONE.
+    TokenWithoutPolicy,
 }
 
 pub(crate) struct Limits {
@@ -202,6 +204,11 @@ const UDMA: Limits = Limits {
             Status::FAIL,
             "the marker of SUSPENDED is WR_FLUSH_ERR_DONE, never WR_SUSPEND_DONE [udma: ST-14]",
         ),
+        (
+            Feature::TokenWithoutPolicy,
+            Status::FAIL,
+            "the importer's token_policy is NONE, so its token is not sent [udma: TOK-8]",
+        ),
     ],
 };
 
@@ -221,6 +228,14 @@ impl Limits {
         {
             Some(&(_, status, reason)) => Err(Error::new(status, reason)),
             None => Ok(()),
+        }
+    }
+
+    /// Whether requests carry `token`, which the importer gave under this policy.
+    pub(crate) fn check_token_is_sent(&self, policy: TokenPolicy, token: Token) -> Result<()> {
+        match policy == TokenPolicy::None && token != Token::default() {
+            true => self.require(Feature::TokenWithoutPolicy),
+            false => Ok(()),
         }
     }
 

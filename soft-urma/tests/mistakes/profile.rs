@@ -202,6 +202,55 @@ fn missing_calls_and_flags() {
 }
 
 #[test]
+fn token_is_not_sent_under_policy_none() {
+    const TOKEN: Token = Token(7);
+    type Attempt = fn(&Program, &mut Loop, Seg) -> Result<()>;
+    fn write(program: &Program, on: &Loop, va: u64, seg: RemoteSeg) -> Result<()> {
+        let (src, dst) = (&[on.sge(8)], RemoteSge::new(va + 64, 8, seg));
+        program.post(on, Op::Write { src, dst }, WrFlags::SIGNALLED)
+    }
+    let to_a_queue: Attempt = |program, on, _| {
+        on.target = program.ops.import_jetty(&on.target.remote, Some(TOKEN))?;
+        program.post_receive(on);
+        program.post(on, Op::Send { src: &[] }, WrFlags::SIGNALLED)
+    };
+    let to_a_segment: Attempt = |program, on, seg| {
+        let imported = (program.ops).import_seg(&seg, Some(TOKEN), &ImportSegCfg::default())?;
+        write(program, on, seg.va, imported.handle.into())
+    };
+    let by_user_tseg: Attempt = |program, on, seg| {
+        let named = RemoteSeg::User {
+            token_id: seg.token_id,
+            token_policy: seg.token_policy,
+            token: TOKEN,
+        };
+        write(program, on, seg.va, named)
+    };
+    let statuses = [CrStatus::SUCCESS, CrStatus::REM_ACCESS_ABORT_ERR];
+    for (attempt, imports) in [
+        (to_a_queue, true),
+        (to_a_segment, true),
+        (by_user_tseg, false),
+    ] {
+        for (profile, status) in PROFILES.into_iter().zip(statuses) {
+            let mut program = Program::start(profile);
+            let guarded = (TokenPolicy::PlainText, TOKEN);
+            let mut on = make_loop(&mut program, |_, jfr| {
+                (jfr.token_policy, jfr.token) = guarded
+            })
+            .unwrap();
+            let owned = program.register(|cfg| (cfg.token_policy, cfg.token) = guarded);
+            let mut seg = owned.unwrap().seg;
+            seg.token_policy = TokenPolicy::None;
+            attempt(&program, &mut on, seg).unwrap();
+            assert_eq!(program.next(&on).status, status);
+            let logged = program.warnings().concat().contains("[udma: TOK-8]");
+            assert_eq!(logged, imports && profile == Profile::Udma);
+        }
+    }
+}
+
+#[test]
 fn suspended_queue() {
     for (profile, marker, rules) in [
         (Profile::Full, CrStatus::WR_SUSPEND_DONE, &[][..]),

@@ -5,7 +5,7 @@ use urma_provider_api::{
     TargetSegInfo, Token, TokenIdHandle, TokenIdInfo,
 };
 
-use super::{check_token_policy, token_to_show};
+use super::check_token_policy;
 use crate::engine::segments::{Guard, Segment};
 use crate::engine::{Engine, Topic};
 use crate::limits::{Feature, MAX_IMPORTS, MAX_SEGMENTS};
@@ -118,7 +118,7 @@ impl Engine {
     }
 
     pub(crate) fn import_seg(&mut self, seg: &Seg, token: Option<Token>) -> Result<TargetSegInfo> {
-        let token = token_to_show(seg.token_policy, token)?;
+        let token = self.token_to_show(seg.token_policy, token)?;
         MAX_IMPORTS.check_room(
             "the number of imported segments",
             self.objects.imported_segs.len(),

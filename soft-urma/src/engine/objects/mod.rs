@@ -25,6 +25,7 @@ pub(crate) use self::life_cycle::Queue;
 use self::life_cycle::Queues;
 use self::target::Target;
 use super::table::Table;
+use super::{Engine, Topic};
 
 /// What the application holds handles to. The data path's state lives elsewhere in the engine.
 pub(crate) struct Objects {
@@ -84,13 +85,20 @@ fn check_token_policy(policy: TokenPolicy) -> Result<()> {
     }
 }
 
-/// The token that an import will show.
-fn token_to_show(policy: TokenPolicy, token: Option<Token>) -> Result<Token> {
-    match (policy, token) {
-        (_, Some(token)) => Ok(token),
-        (TokenPolicy::None, None) => Ok(Token::default()),
-        _ => Err(Error::invalid(format!(
-            "token_policy is {policy}, so the import needs a token [TOK-3]"
-        ))),
+impl Engine {
+    /// The token that an import will show.
+    fn token_to_show(&mut self, policy: TokenPolicy, token: Option<Token>) -> Result<Token> {
+        if token.is_none() && policy != TokenPolicy::None {
+            return Err(Error::invalid(format!(
+                "token_policy is {policy}, so the import needs a token [TOK-3]"
+            )));
+        }
+        let token = token.unwrap_or_default();
+        if let Err(withheld) = self.limits.check_token_is_sent(policy, token) {
+            self.report
+                .log(Topic::Call, format_args!("{}", withheld.reason()));
+            return Ok(Token::default());
+        }
+        Ok(token)
     }
 }

@@ -6,7 +6,6 @@ use urma_provider_api::{
 };
 
 use super::jfs::check_order_type;
-use super::token_to_show;
 use crate::engine::Engine;
 use crate::engine::queues::Destination;
 use crate::limits::{Feature, MAX_IMPORTS};
@@ -125,7 +124,7 @@ impl Engine {
             self.limits.require(Feature::SharedTp)?;
         }
         check_tp_handle(tp, mode)?;
-        let token = token_to_show(remote.token_policy, token)?;
+        let token = self.token_to_show(remote.token_policy, token)?;
         MAX_IMPORTS.check_room("the number of imported queues", self.objects.targets.len())?;
         self.check_reachable(remote.id.eid, link)?;
         let address = self.ids.address_of(remote.id.eid, remote.id.id);

@@ -264,8 +264,13 @@ impl Engine {
         let (token_id, token) = match sge.seg {
             RemoteSeg::Imported(seg) => *self.objects.imported_segs.get(seg)?,
             RemoteSeg::User {
-                token_id, token, ..
-            } => (token_id, token),
+                token_id,
+                token_policy,
+                token,
+            } => {
+                let sent = self.limits.check_token_is_sent(token_policy, token);
+                (token_id, sent.map(|()| token).unwrap_or_default())
+            }
             _ => {
                 return Err(Error::invalid(
                     "this provider does not know that kind of remote segment",
