@@ -292,7 +292,7 @@ const MUTANTS: &[Mutant] = &[
         (
             "ST-7",
             "states::rm_carries_on_after_a_failure",
-            "is Some(Suspended), expected Some(Ready)",
+            "expected the record of request 1",
         ),
         Flaw::Jetty(|cfg| cfg.jfs.flags |= JfsFlags::ERROR_SUSPEND),
     ),

@@ -214,11 +214,13 @@ impl Engine {
         if wqe.flags.contains(WrFlags::FENCE) && queue.fetching > 0 {
             return false;
         }
-        // A stream keeps its own order, so on the queue's only stream STRONG need not wait.
+        // A stream keeps its own order, so on the queue's only stream STRONG need not wait,
+        // unless a failure before it must keep it from running (ST-7).
         wqe.place_order != PlaceOrder::Strong
             || queue.ordered == 0
             || (queue.fetching == 0
                 && queue.streams == 1
+                && !queue.cfg.flags.contains(JfsFlags::ERROR_SUSPEND)
                 && self.continues_stream(queue.last_stream, wqe))
     }
 
