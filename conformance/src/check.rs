@@ -9,6 +9,8 @@ use urma_provider_api::{Error, ListError, Status};
 #[derive(Debug)]
 pub(crate) enum Stop {
     Failed(String),
+    /// It panicked or hung, which no deviation excuses.
+    Broke(String),
     /// The device reports this capability missing.
     Lacks(String),
 }

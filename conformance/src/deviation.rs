@@ -6,6 +6,7 @@ use crate::filter::glob;
 const NO_RESUMING: &str = "udma cannot resume a SUSPENDED queue (ST-3)";
 
 /// Cases that a provider is known to fail, and why. They still run, and passing is an error.
+/// So is a panic, or a call that never returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deviation {
     pub(crate) cases: &'static str,

@@ -71,7 +71,7 @@ impl Session {
             (Ok(()), None) => Outcome::Passed,
             (Ok(()), Some(known)) => Outcome::NoLongerDeviates(known.reason.to_owned()),
             (Err(Stop::Lacks(what)), _) => Outcome::Skipped(what),
-            (Err(Stop::Failed(how)), None) => Outcome::Failed(how),
+            (Err(Stop::Broke(how)), _) | (Err(Stop::Failed(how)), None) => Outcome::Failed(how),
             (Err(Stop::Failed(_)), Some(known)) => Outcome::Deviated(known.reason.to_owned()),
         };
         CaseResult {
@@ -83,7 +83,7 @@ impl Session {
 
     fn supervise(&self, case: &'static Case, began: Instant) -> Check {
         if case.alone && self.stuck.load(Ordering::Relaxed) {
-            return Err(Stop::Failed(
+            return Err(Stop::Broke(
                 "it must run alone, but an earlier case never ended".into(),
             ));
         }
@@ -109,20 +109,23 @@ impl Session {
         let thread = thread::Builder::new()
             .name(case.name().to_owned())
             .spawn(work);
-        thread.map_err(|error| Stop::Failed(format!("cannot start its thread: {error}")))?;
+        thread.map_err(|error| Stop::Broke(format!("cannot start its thread: {error}")))?;
 
         let next = |stage: &str| {
             results
                 .recv_timeout(limit.saturating_sub(began.elapsed()))
                 .unwrap_or_else(|_| {
                     self.stuck.store(true, Ordering::Relaxed);
-                    Err(Stop::Failed(format!(
+                    Err(Stop::Broke(format!(
                         "{stage} passed the time limit of {limit:?}"
                     )))
                 })
         };
         match (next("the case"), next("cleaning up")) {
-            (Err(Stop::Failed(how)), _) => Err(Stop::Failed(how)),
+            (Err(Stop::Failed(how)), Err(Stop::Broke(then))) => {
+                Err(Stop::Broke(format!("{how}; then {then}")))
+            }
+            (Err(stop @ (Stop::Failed(_) | Stop::Broke(_))), _) => Err(stop),
             (body, cleaned) => cleaned.and(body),
         }
     }
@@ -140,7 +143,7 @@ fn contained(work: &dyn Fn() -> Check) -> Check {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);
         let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-        Err(Stop::Failed(format!(
+        Err(Stop::Broke(format!(
             "panicked: {}",
             text.unwrap_or("no message")
         )))

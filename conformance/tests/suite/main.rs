@@ -40,6 +40,9 @@ fn spare_unoptimised(trial: Trial) -> Trial {
 }
 
 fn main() -> ExitCode {
+    if std::env::var_os(runner::AS_OWN_TARGET).is_some() {
+        return runner::own_target();
+    }
     let suite = |settings| Suite::new(soft(settings)).picks(true);
     let faults = suite(&[("SOFT_URMA_FAULTS", "loss=3%,dup=1%,reorder=2%")]);
     let udma = suite(&[("SOFT_URMA_PROFILE", "udma")]).deviations(Deviation::UDMA);

@@ -1,5 +1,6 @@
 //! The runner: filters, limits, skips, deviations and reports.
 
+use std::process::{Command, ExitCode};
 use std::sync::Barrier;
 use std::time::Duration;
 
@@ -25,8 +26,10 @@ pub(crate) fn trials() -> Vec<Trial> {
         panicking_provider_fails_only_its_case,
         object_that_cannot_be_deleted_fails_the_case,
         deviation_that_passes_fails_the_run,
+        deviation_excuses_no_panic_or_hang,
         summary_counts_by_area_and_gives_each_reason,
         junit_has_each_outcome_and_escapes_text,
+        own_test_target_shows_each_case_and_fails_with_one,
     ]
 }
 
@@ -135,14 +138,28 @@ fn deviation_that_passes_fails_the_run() {
     assert!(!report.passed());
 }
 
+fn deviation_excuses_no_panic_or_hang() {
+    static RELEASE: Barrier = Barrier::new(2);
+    const CASE: &str = "jfce::arming_is_one_shot";
+    let excused = |flaw| Suite::new(flawed(flaw)).deviations(&[Deviation::new(CASE, "no arming")]);
+    let panic = Flaw::Rearm(|_, _, _| std::panic::resume_unwind(Box::new("a bug")));
+    assert_eq!(failure(excused(panic), CASE), "panicked: a bug");
+    let hang = Flaw::Rearm(|_, _, _| {
+        RELEASE.wait();
+        Err(Error::new(Status::FAIL, "released"))
+    });
+    let how = failure(excused(hang).time_limit(Duration::from_millis(100)), CASE);
+    assert!(how.contains("passed the time limit"), "{how}");
+    RELEASE.wait();
+}
+
 /// One pass, one skip, one deviation and one failure.
-fn mixed_report() -> Report {
+fn mixed_suite() -> Suite {
     let flaw = Flaw::Report(|cap| {
         cap.atomics -= AtomicFeatures::FXOR;
         cap.max_jfs_inline_len += 1;
     });
-    let mut seen = 0;
-    let report = Suite::new(flawed(flaw))
+    Suite::new(flawed(flaw))
         .deviations(&[Deviation::new(
             "limits::send_*_inline_data",
             "a <known> \"lie\" & more",
@@ -150,8 +167,11 @@ fn mixed_report() -> Report {
         .filter(Filter::new(
             "read::rm::plain fxor64::rm::plain most_inline_data",
         ))
-        .run(|_| seen += 1)
-        .unwrap();
+}
+
+fn mixed_report() -> Report {
+    let mut seen = 0;
+    let report = mixed_suite().threads(1).run(|_| seen += 1).unwrap();
     assert_eq!((seen, report.results.len(), report.passed()), (4, 4, false));
     report
 }
@@ -190,4 +210,38 @@ fn junit_has_each_outcome_and_escapes_text() {
     ] {
         assert_eq!(xml.matches(part).count(), count, "`{part}` in:\n{xml}");
     }
+}
+
+/// Makes this program the test target of someone with a provider of their own.
+pub(crate) const AS_OWN_TARGET: &str = "CONFORMANCE_AS_OWN_TARGET";
+
+pub(crate) fn own_target() -> ExitCode {
+    mixed_suite().run_as_tests()
+}
+
+fn own_test_target_shows_each_case_and_fails_with_one() {
+    let run = |arguments: &[&str]| {
+        let mut command = Command::new(std::env::current_exe().unwrap());
+        let output = command
+            .env(AS_OWN_TARGET, "1")
+            .args(arguments)
+            .output()
+            .unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        (
+            output.status.success(),
+            text.split_whitespace().collect::<Vec<_>>().join(" "),
+        )
+    };
+    let (passed, words) = run(&[]);
+    assert!(!passed, "{words}");
+    for part in [
+        "test read::rm::plain ... ok",
+        "test limits::write_takes_the_most_inline_data ... FAILED",
+        "the device lacks the atomic fxor64",
+        "1 passed; 1 failed; 2 ignored",
+    ] {
+        assert!(words.contains(part), "no `{part}` in: {words}");
+    }
+    assert!(run(&["--skip", "limits::write"]).0);
 }
