@@ -9,7 +9,8 @@ use crate::fixture::Bench;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Tier {
-    /// Asserts only what upstream documents or does. Every provider should pass.
+    /// Asserts what upstream documents or does, and that what is undefined in C is refused, as the
+    /// traits promise. Every provider should pass.
     Portable,
     /// Asserts this project's choice where upstream is silent, or contradicts itself.
     Pick,

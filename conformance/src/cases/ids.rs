@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::import::is_not_delivered;
 use super::prelude::*;
 use crate::check::Stop;
 
@@ -43,26 +44,12 @@ fn assigned(c: &mut Catalog) {
             },
         );
     }
-    c.pick("jfr_is_not_reached_as_a_jetty", "NEW-17", |t| {
-        let (mut a, b) = (t.end(Mode::Rm)?, t.end(Mode::RmJfs)?);
-        let mut remote = b.descriptor();
-        remote.target_type = TargetType::Jetty;
-        a.connect_as(&remote, Some(b.token))?;
-        b.listen(1)?;
-        a.tell(1)?;
-        a.errs(1)?;
-        b.quiet()
-    });
-    c.pick("jetty_is_not_reached_as_a_jfr", "NEW-17", |t| {
-        let (mut a, b) = (t.end(Mode::RmJfs)?, t.end(Mode::Rm)?);
-        let mut remote = b.descriptor();
-        remote.target_type = TargetType::Jfr;
-        a.connect_as(&remote, Some(b.token))?;
-        b.listen(1)?;
-        a.tell(1)?;
-        a.errs(1)?;
-        b.quiet()
-    });
+    for (name, from, to) in [
+        ("jfr_is_not_reached_as_a_jetty", Mode::Rm, Mode::RmJfs),
+        ("jetty_is_not_reached_as_a_jfr", Mode::RmJfs, Mode::Rm),
+    ] {
+        c.pick(name, "NEW-17", move |t| is_not_delivered(t, from, to));
+    }
 }
 
 /// A jetty with a well-known id. Other programs may hold some, so it tries a few.

@@ -125,18 +125,21 @@ fn reach(c: &mut Catalog) {
         c.pick(
             &format!("{from}_message_to_{to}_jetty_is_not_delivered"),
             "IMP-2",
-            move |t| {
-                let (mut a, b) = (t.end(from)?, t.end(to)?);
-                let mut remote = a.descriptor();
-                remote.id = b.sender.id;
-                a.connect_as(&remote, Some(b.token))?;
-                b.listen(1)?;
-                a.tell(1)?;
-                a.errs(1)?;
-                b.quiet()
-            },
+            move |t| is_not_delivered(t, from, to),
         );
     }
+}
+
+/// Sends to a queue of the mode `to`, which was imported as if it were of the sender's own.
+pub(super) fn is_not_delivered(t: &Bench, from: Mode, to: Mode) -> Check {
+    let (mut a, b) = (t.end(from)?, t.end(to)?);
+    let mut remote = a.descriptor();
+    remote.id = b.receiver().1;
+    a.connect_as(&remote, Some(b.token))?;
+    b.listen(1)?;
+    a.tell(1)?;
+    a.errs(1)?;
+    b.quiet()
 }
 
 fn checks(c: &mut Catalog) {

@@ -21,10 +21,15 @@ struct Bell {
 }
 
 impl Bell {
-    /// A pair whose second end reports both its JFCs to the bell.
-    fn with_pair(t: &Bench) -> Check<(Self, End, End)> {
+    fn new(t: &Bench) -> Check<Self> {
         let node = t.node()?;
         let jfce = node.create_jfce()?;
+        Ok(Self { node, jfce })
+    }
+
+    /// A pair whose second end reports both its JFCs to the bell.
+    fn with_pair(t: &Bench) -> Check<(Self, End, End)> {
+        let Self { node, jfce } = Self::new(t)?;
         let mut a = t.end(Mode::Rm)?;
         let mut b = node.end_with(Mode::Rm, &|shape| {
             (shape.send_jfc.jfce, shape.recv_jfc.jfce) = (Some(jfce.handle), Some(jfce.handle));
@@ -185,11 +190,7 @@ fn solicited(c: &mut Catalog) {
 
 fn waiting(c: &mut Catalog) {
     c.portable("wait_times_out_with_no_event", "JFC-12", |t| {
-        let node = t.node()?;
-        let bell = Bell {
-            jfce: node.create_jfce()?,
-            node,
-        };
+        let bell = Bell::new(t)?;
         ensure_eq!(bell.take(Duration::ZERO)?, vec![]);
         ensure_eq!(bell.take(Duration::from_millis(10))?, vec![]);
         Ok(())
@@ -236,11 +237,8 @@ fn waiting(c: &mut Catalog) {
         },
     );
     c.portable("one_jfce_serves_twenty_jfcs", "JFC-3 JFC-12", |t| {
-        let node = t.node()?;
-        let bell = Bell {
-            jfce: node.create_jfce()?,
-            node: node.clone(),
-        };
+        let bell = Bell::new(t)?;
+        let node = &bell.node;
         let mut waiting = Vec::new();
         for _ in 0..20 {
             let end = node.end_with(Mode::Rm, &|shape| {
@@ -263,8 +261,7 @@ fn waiting(c: &mut Catalog) {
 
 /// A JFC that no queue uses any more, with one event that is not fetched yet.
 fn with_an_event(t: &Bench, flags: JfcFlags) -> Check<(Bell, JfcHandle)> {
-    let node = t.node()?;
-    let jfce = node.create_jfce()?;
+    let Bell { node, jfce } = Bell::new(t)?;
     let end = node.end_with(Mode::Rm, &|shape| {
         (shape.send_jfc.jfce, shape.send_jfc.flags) = (Some(jfce.handle), flags);
     })?;

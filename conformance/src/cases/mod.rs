@@ -1,7 +1,8 @@
 //! The cases, by area.
 //!
 //! No case depends on how fast the machine is. Absence is shown by ordering a later operation
-//! behind the absent one where that is possible, and time is only ever given a lower bound.
+//! behind the absent one where that is possible, and time is given a lower bound only, but for the
+//! 30 s of IMP-8.
 
 mod async_events;
 mod bind;

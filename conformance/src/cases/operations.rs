@@ -44,9 +44,9 @@ fn transfers(c: &mut Catalog) {
             scene.inbox.untouched()
         },
     );
-    c.portable(
+    c.pick(
         "write_imm_takes_a_receive_without_memory",
-        "OP-3 OP-20",
+        "OP-3 OP-20 CR-7",
         |t| {
             let mut scene = Scene::new(t, Verb::WriteImm, Mode::Rm)?;
             scene.room.clear();

@@ -22,8 +22,7 @@ fn lists(c: &mut Catalog) {
                     theirs,
                     remote,
                 } = Window::new(&a, &b, 1)?;
-                b.listen(2)?;
-                // Held back until its receive is posted, by which time the list has been reused.
+                // It holds the list back until a receive is posted, by when the SGEs have changed.
                 a.tell(0)?;
                 let mut sges = [local.sge(0, 100), local.sge(200, 100)];
                 a.post(&[
@@ -52,7 +51,8 @@ fn lists(c: &mut Catalog) {
                 ])?;
                 sges.fill(local.sge(1000, 10));
                 std::hint::black_box(&sges);
-                b.listen(3)?;
+                b.listen(0)?;
+                b.listen(2)?;
                 each_once(&a.successes(5)?, 5)?;
                 b.hears(0)?;
                 b.hears(2)?;

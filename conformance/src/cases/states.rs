@@ -184,6 +184,11 @@ fn post_a_failure_and_two_more(a: &End, b: &End) -> Check {
     ])?)
 }
 
+fn suspending_pair(t: &Bench, mode: Mode) -> Check<(End, End)> {
+    t.need_feature(DeviceFeatures::ERROR_SUSPEND)?;
+    t.pair_with(mode, &|shape| shape.jfs.flags |= JfsFlags::ERROR_SUSPEND)
+}
+
 fn failures(c: &mut Catalog) {
     for mode in Mode::RELIABLE {
         c.portable(
@@ -205,9 +210,7 @@ fn failures(c: &mut Catalog) {
             &format!("{mode}_with_error_suspend_stops_after_a_failure"),
             "ST-7",
             move |t| {
-                t.need_feature(DeviceFeatures::ERROR_SUSPEND)?;
-                let (a, b) =
-                    t.pair_with(mode, &|shape| shape.jfs.flags |= JfsFlags::ERROR_SUSPEND)?;
+                let (a, b) = suspending_pair(t, mode)?;
                 post_a_failure_and_two_more(&a, &b)?;
                 let mut crs = a.until_marker()?;
                 ensure_eq!(a.state()?, Some(Suspended));
@@ -220,6 +223,16 @@ fn failures(c: &mut Catalog) {
                 Ok(())
             },
         );
+        // Where the target or the lower layer keeps order, they may have left already (ORD-7).
+        let name = format!("{mode}_with_error_suspend_runs_no_strong_request_behind_a_failure");
+        c.pick(&name, "ST-7 ORD-1", move |t| {
+            let (a, b) = suspending_pair(t, mode)?;
+            post_a_failure_and_two_more(&a, &b)?;
+            ensure_eq!(contexts(&a.until_marker()?), vec![0]);
+            ensure_eq!(contexts(&a.drain()?), vec![1, 2]);
+            a.restart()?;
+            a.finds_unused(&b, 1)
+        });
     }
 }
 

@@ -156,10 +156,19 @@ const MUTANTS: &[Mutant] = &[
         Flaw::Request(|wr| wr.target_hint = 0),
     ),
     mutant(
-        "writes_too_few_bytes",
+        "lets_a_strong_write_overtake",
         (
             "ORD-1",
             "order::rm_strong_write_lands_after_a_relaxed_one",
+            "payload byte",
+        ),
+        Flaw::List(|wrs| wrs.reverse()),
+    ),
+    mutant(
+        "writes_too_few_bytes",
+        (
+            "OP-7",
+            "operations::longer_remote_length_is_not_read",
             "payload byte",
         ),
         Flaw::Source(|sge, _, _| sge.len -= if sge.len > 8 { 16 } else { 0 }),
@@ -286,6 +295,19 @@ const MUTANTS: &[Mutant] = &[
             "is [[0], [2, 3]]",
         ),
         Flaw::Flushed(|count| count.saturating_sub(1)),
+    ),
+    mutant(
+        "calls_a_flushed_request_a_success",
+        (
+            "ST-10",
+            "write::rm::flushed",
+            "never ran ended with SUCCESS",
+        ),
+        Flaw::Record(|cr| {
+            if cr.status == CrStatus::WR_FLUSH_ERR && cr.user_ctx != 0 {
+                cr.status = CrStatus::SUCCESS;
+            }
+        }),
     ),
     mutant(
         "always_suspends_on_error",

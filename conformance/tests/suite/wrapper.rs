@@ -21,6 +21,8 @@ pub(crate) enum Flaw {
     Jetty(fn(&mut JettyCfg)),
     /// Changes each request to a jetty.
     Request(fn(&mut SendWr<'_>)),
+    /// Changes each list of requests to a jetty.
+    List(fn(&mut [SendWr<'_>])),
     /// Posts these requests to a jetty twice, the first time unsignalled.
     Repeat(fn(&Op<'_>) -> bool),
     /// Changes the first local SGE of each WRITE, given the registered segments.
@@ -267,6 +269,9 @@ impl DataPathOps for Context {
                 _ => {}
             }
             list.push(wr);
+        }
+        if let Flaw::List(change) = self.flaw {
+            change(&mut list);
         }
         // SAFETY: the caller's promise. The suite's memory outlives its contexts, and no flaw
         // leaves it.

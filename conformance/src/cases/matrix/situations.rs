@@ -80,6 +80,8 @@ const ATOMICS_ON_RM: Applies = |verb, mode| verb.width().is_some() && mode == Mo
 const CAS: Applies = |verb, _| matches!(verb, Verb::Cas(_));
 const CONSUMERS: Applies = |verb, _| verb.opcode().is_some();
 const RELIABLE_SENDS: Applies = |verb, mode| verb.is_send() && mode.is_reliable();
+/// A SEND has no remote range, so its local one is tried in every mode.
+const LOCAL: Applies = |verb, mode| verb == Verb::Send || ALL_ON_RM(verb, mode);
 
 #[rustfmt::skip]
 pub(super) const SITUATIONS: &[Situation] = &[
@@ -112,9 +114,6 @@ pub(super) const SITUATIONS: &[Situation] = &[
     pick("short_receive_fails_both_sides", "LEN-2", RELIABLE_SENDS, short_receive_fails_both),
     portable("flushed", "ST-9 ST-10 ST-15", ALL, flushed),
 ];
-
-/// A SEND has no remote range, so its local one is tried in every mode.
-const LOCAL: Applies = |verb, mode| verb == Verb::Send || ALL_ON_RM(verb, mode);
 
 fn plain(t: &Bench, verb: Verb, mode: Mode) -> Check {
     Scene::new(t, verb, mode)?.succeeds()
@@ -338,7 +337,12 @@ fn overfill(scene: &mut Scene) -> Check<CrStatus> {
 }
 
 fn short_receive(t: &Bench, verb: Verb, mode: Mode) -> Check {
-    overfill(&mut Scene::sized(t, verb, mode, 8)?).map(drop)
+    let pair = t.pair_with(mode, &|shape| {
+        // Upstream's status is known only for a payload that comes inside its record.
+        let inline = t.cap().features.contains(DeviceFeatures::JFC_INLINE);
+        shape.recv_jfc.flags.set(JfcFlags::JFC_INLINE, inline);
+    })?;
+    overfill(&mut Scene::between(pair, verb, 8)?).map(drop)
 }
 
 fn short_receive_fails_both(t: &Bench, verb: Verb, mode: Mode) -> Check {
@@ -371,6 +375,11 @@ fn flushed(t: &Bench, verb: Verb, mode: Mode) -> Check {
     }
     // Only a first message that has run out of retries lets the request start (RNR-2).
     if status(0) != Some(CrStatus::RNR_RETRY_CNT_EXC_ERR) {
+        let ended = status(REQUEST).unwrap_or_default();
+        ensure!(
+            !mode.is_reliable() || matches!(ended, CrStatus::WR_FLUSH_ERR | CrStatus::WR_UNHANDLED),
+            "a request that never ran ended with {ended}"
+        );
         scene.changed_nothing()?;
     }
     Ok(())
