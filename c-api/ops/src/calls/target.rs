@@ -31,8 +31,17 @@ fn read_rjfr(remote: Ptr<urma_rjfr_t>) -> Result<RJetty> {
     Ok((&c).try_into()?)
 }
 
+/// What a plain import asks of the provider. Only the current liburma refuses `share_tp` (IMP-11).
+fn plain(mut remote: RJetty) -> RJetty {
+    remote.share_tp &= abi() == Abi::Current;
+    remote
+}
+
 pub(super) fn imported(context: Context, asked: &RJetty, info: &TargetInfo) -> Object<Target> {
     let mut c = urma_target_jetty_t::from(info);
+    c.flag = c
+        .flag
+        .with(urma_import_jetty_flag_t::share_tp, asked.share_tp);
     let was_default = asked.order_type == Default::default();
     OrderField::of_import(&mut c.flag, c.trans_mode).keep_default(was_default);
     let target = Object::<Target>::insert(context, info.handle);
@@ -46,7 +55,8 @@ pub fn urma_import_jetty(
     token: Ptr<urma_token_t>,
 ) -> Result<*mut urma_target_jetty_t> {
     let (context, remote) = (Context::get(ctx)?, read_rjetty(remote)?);
-    let info = context.call(|ops| ops.import_jetty(&remote, token.optional().map(Token::from)))?;
+    let info =
+        context.call(|ops| ops.import_jetty(&plain(remote), token.optional().map(Token::from)))?;
     Ok(imported(context, &remote, &info).as_ptr())
 }
 
@@ -56,7 +66,8 @@ pub fn urma_import_jfr(
     token: Ptr<urma_token_t>,
 ) -> Result<*mut urma_target_jetty_t> {
     let (context, remote) = (Context::get(ctx)?, read_rjfr(remote)?);
-    let info = context.call(|ops| ops.import_jfr(&remote, token.optional().map(Token::from)))?;
+    let info =
+        context.call(|ops| ops.import_jfr(&plain(remote), token.optional().map(Token::from)))?;
     Ok(imported(context, &remote, &info).as_ptr())
 }
 

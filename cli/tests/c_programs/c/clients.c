@@ -106,4 +106,21 @@ static void structs_need_not_be_aligned(void)
     rig_close(r);
 }
 
-MAIN(CASE(draining_beside_an_empty_jfc_keeps_the_core), CASE(structs_need_not_be_aligned))
+/* As the UMQ of v25.12.0 does. */
+static void imports_share_a_tp(void)
+{
+    rig_t r = rig_open(URMA_TM_RM);
+    urma_token_t token = {TOKEN};
+    urma_target_jetty_t *jetty = urma_import_jetty(r.ctx, &(urma_rjetty_t){
+        .jetty_id = r.jetty->jetty_id, .trans_mode = URMA_TM_RM, .type = URMA_JETTY,
+        .flag.bs.share_tp = 1}, &token);
+    urma_target_jetty_t *jfr = urma_import_jfr(r.ctx, &(urma_rjfr_t){
+        .jfr_id = r.jfr->jfr_id, .trans_mode = URMA_TM_RM, .flag.bs.share_tp = 1}, &token);
+    CHECK(jetty && jfr && jetty->flag.bs.share_tp);
+    OK(urma_unimport_jfr(jfr));
+    OK(urma_unimport_jetty(jetty));
+    rig_close(r);
+}
+
+MAIN(CASE(draining_beside_an_empty_jfc_keeps_the_core), CASE(structs_need_not_be_aligned),
+     CASE(imports_share_a_tp))
