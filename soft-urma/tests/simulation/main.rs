@@ -6,6 +6,7 @@ mod ledger;
 mod memory;
 mod model;
 mod posting;
+mod races;
 mod scenario;
 mod system;
 

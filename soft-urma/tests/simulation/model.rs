@@ -106,6 +106,7 @@ impl Ledger {
             _ if queue.mode == TransMode::Um => false,
             CrStatus::ACK_TIMEOUT_ERR => {
                 is_gone
+                    || self.follows_one_to_a_lost_target(request)
                     || self.cut_until[queue.host][target.host] >= since
                     || (queue.setup.err_timeout == 0 && self.stormy_until >= since)
             }
@@ -127,6 +128,18 @@ impl Ledger {
             }
             _ => false,
         }
+    }
+
+    /// A queue's requests to one EID and id time out together, even if that id has a new owner.
+    fn follows_one_to_a_lost_target(&self, request: &Request) -> bool {
+        let id = self.queues[request.target].id;
+        self.requests.iter().any(|earlier| {
+            let target = &self.queues[earlier.target];
+            earlier.queue == request.queue
+                && (request.exposed_since..request.posted_at).contains(&earlier.posted_at)
+                && (target.id.eid, target.id.id) == (id.eid, id.id)
+                && target.deleted_at.is_some()
+        })
     }
 
     /// Whether a cell may hold `bytes` once the requests before `after` have run, and perhaps

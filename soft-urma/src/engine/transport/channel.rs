@@ -14,13 +14,17 @@ use crate::wire::frame::{Answer, Frame};
 
 /// New requests go only to a channel that has been heard from this recently.
 const FRESH: Duration = Duration::from_secs(15);
-/// After this much silence a channel may be forgotten, since its peer no longer counts on it.
+/// After this much silence, a channel that no stream uses is given up.
 pub(super) const FORGOTTEN: Duration = Duration::from_secs(60);
 /// The shortest that an `err_timeout` can be, and so what the peer's is taken to be.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(128);
 /// However long the round trip, so many probes fit in an `err_timeout`.
 const PROBES_PER_TIMEOUT: u32 = 16;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
+/// A peer may have heard us though we don't hear it. After this, it no longer counts on the channel.
+const STALE: Duration = FRESH.saturating_mul(2);
+/// How long an OPEN may go unanswered before its streams ask again who owns their ports.
+const FIRST_DOUBT: Duration = Duration::from_millis(20);
 /// How long small frames wait for company.
 const HOLD: Duration = Duration::from_micros(50);
 /// Small requests gather once this many packets of them are in flight.
@@ -82,9 +86,13 @@ pub(super) struct Channel {
     pub(super) is_loopback: bool,
     /// Our OPEN, until the peer shows that it came. No packet leaves before that.
     pub(super) opening: Option<Greeting>,
+    /// When its streams next dial again, if it is still opening.
+    pub(super) doubt_at: Instant,
     pub(super) sender: Sender<Piece>,
     pub(super) receiver: Receiver,
     pub(super) heard_at: Instant,
+    /// When we last sent a packet or a probe.
+    pub(super) spoke_at: Instant,
     /// When a new packet was last delivered, either way. `err_timeout` runs from here.
     pub(super) progress_at: Instant,
     /// Since when probes have gone unanswered, and when the next is due.
@@ -137,9 +145,11 @@ impl Channel {
             peer_uasid,
             is_loopback,
             opening: None,
+            doubt_at: now + FIRST_DOUBT,
             sender: Sender::new(max_datagram),
             receiver: Receiver::new(),
             heard_at: now,
+            spoke_at: now,
             progress_at: Instant::START,
             waiting_since: now,
             probe_at: Instant::NEVER,
@@ -168,8 +178,12 @@ impl Channel {
         now.since(self.heard_at) < FRESH
     }
 
+    fn forget_at(&self) -> Instant {
+        (self.heard_at + FORGOTTEN).max(self.spoke_at + STALE)
+    }
+
     pub(super) fn is_forgotten(&self, now: Instant) -> bool {
-        self.streams == 0 && now.since(self.heard_at) >= FORGOTTEN
+        self.streams == 0 && now >= self.forget_at()
     }
 
     pub(super) fn is_overrun(&self) -> bool {
@@ -217,7 +231,10 @@ impl Channel {
     /// Probes start at the round-trip time, and slow to an eighth of the silence so far. That keeps
     /// them well within any `err_timeout`, the peer's too, without knowing it.
     pub(super) fn schedule_probe(&mut self, now: Instant) {
-        self.probe_at = now + backoff(self.probe_delay(), now.since(self.waiting_since));
+        self.probe_at = match self.streams == 0 && now.since(self.heard_at) >= FORGOTTEN {
+            true => Instant::NEVER,
+            false => now + backoff(self.probe_delay(), now.since(self.waiting_since)),
+        };
     }
 
     /// Notes a new request of `len` bytes.
@@ -292,9 +309,9 @@ impl Channel {
         } else {
             Instant::NEVER
         };
-        let holds_state = self.inbound > 0 && self.streams == 0;
+        let holds_state = self.streams == 0 && (self.inbound > 0 || !self.sender.is_idle());
         let forget_at = if holds_state {
-            self.heard_at + FORGOTTEN
+            self.forget_at()
         } else {
             Instant::NEVER
         };

@@ -28,6 +28,10 @@ pub(super) struct Dial {
     streams: Vec<StreamKey>,
     waiting_since: Instant,
     retry_at: Instant,
+    /// The port has been imported since the first HELLO, so a WELCOME may be its last owner's.
+    pub(super) is_overtaken: bool,
+    /// It takes the place of an overtaken one. Were it repeated too, imports could starve it.
+    is_repeat: bool,
 }
 
 impl Engine {
@@ -48,6 +52,8 @@ impl Engine {
             streams: Vec::new(),
             waiting_since: now,
             retry_at: Instant::NEVER,
+            is_overtaken: false,
+            is_repeat: false,
         };
         let dial = transport.dials.entry(address).or_insert(dial);
         let is_new = dial.retry_at == Instant::NEVER;
@@ -121,7 +127,12 @@ impl Engine {
             address: SocketAddr::new(from.ip(), greeting.first_port.get()),
             identity: greeting.identity.get(),
         };
-        let channel = self.transport.fresh_channel(&peer, self.now).or_else(|| {
+        let known = self.transport.fresh_channel(&peer, self.now);
+        // A new channel's OPEN will show whether the peer still lives. An old channel would not.
+        if known.is_some() && dial.is_overtaken && !dial.is_repeat {
+            return self.repeat_dial(from, dial);
+        }
+        let channel = known.or_else(|| {
             let key = self.add_channel(incarnation, peer, greeting, link)?;
             self.transport.channels[key].opening = Some(self.greeting(greeting.cookie));
             self.probe(key);
@@ -136,6 +147,17 @@ impl Engine {
             if self.transport.streams.contains_key(stream) {
                 self.attach_stream(stream, channel);
             }
+        }
+    }
+
+    fn repeat_dial(&mut self, address: SocketAddr, dial: Dial) {
+        for stream in dial.streams {
+            if self.transport.streams.contains_key(stream) {
+                self.connect(stream);
+            }
+        }
+        if let Some(dial) = self.transport.dials.get_mut(&address) {
+            dial.is_repeat = true;
         }
     }
 
@@ -244,9 +266,18 @@ impl Engine {
     /// Asks the peer to show what it has: by OPEN until it has the channel, then by PING.
     pub(super) fn probe(&mut self, key: ChannelKey) {
         let channel = &mut self.transport.channels[key];
-        if channel.opening.is_some() && self.now.since(channel.heard_at) > COOKIE_LIFE {
-            return self.close_channel(key);
+        let silence = self.now.since(channel.heard_at);
+        if channel.opening.is_some() && silence > COOKIE_LIFE {
+            // It stays until it is forgotten, since the peer may have taken it up.
+            channel.probe_at = Instant::NEVER;
+            return self.redial_streams(key);
         }
+        if channel.opening.is_some() && channel.doubt_at <= self.now {
+            channel.doubt_at = self.now + silence;
+            self.redial_streams(key);
+        }
+        let channel = &mut self.transport.channels[key];
+        channel.spoke_at = self.now;
         let body = match channel.opening {
             Some(greeting) => Body::Open(greeting),
             None => {
@@ -258,6 +289,30 @@ impl Engine {
         let (to, incarnation) = (channel.peer.address, channel.incarnation ^ 1);
         self.transport.channel_timer.advance_to(channel.probe_at);
         self.transport.send_control(None, to, incarnation, &body);
+    }
+
+    /// Takes the streams off a channel that has not opened, as another context may own their ports
+    /// by now. If none does, they come back.
+    fn redial_streams(&mut self, key: ChannelKey) {
+        let streams = self.streams_on(key);
+        let channel = &mut self.transport.channels[key];
+        channel.streams = 0;
+        channel.ready.clear();
+        for key in streams {
+            let stream = &mut self.transport.streams[key];
+            (stream.channel, stream.listed) = (None, false);
+            self.transport.routes.remove(&stream.address);
+            self.connect(key);
+        }
+    }
+
+    fn streams_on(&self, key: ChannelKey) -> Vec<StreamKey> {
+        let streams = self.transport.streams.iter();
+        streams
+            .filter(|(_, stream)| stream.channel == Some(key))
+            .map(|(stream, _)| stream)
+            .take(self.transport.channels[key].streams as usize)
+            .collect()
     }
 
     pub(super) fn close_channels(&mut self, wanted: impl Fn(&mut Channel, Instant) -> bool) {
@@ -274,26 +329,17 @@ impl Engine {
     /// Drops a channel. What was sent on it fails, and is never sent again on another.
     pub(super) fn close_channel(&mut self, key: ChannelKey) {
         let channel = &self.transport.channels[key];
-        let (peer, never_opened, has_streams) =
-            (channel.peer, channel.opening.is_some(), channel.streams > 0);
+        let (peer, never_opened) = (channel.peer, channel.opening.is_some());
         if self.transport.by_peer.get(&peer) == Some(&key) {
             self.transport.by_peer.remove(&peer);
             self.transport.routes.retain(|_, routed| *routed != peer);
         }
         self.forget_inbound_of_channel(key);
-        let streams = self
-            .transport
-            .streams
-            .iter()
-            .filter(|(_, stream)| has_streams && stream.channel == Some(key));
-        for stream in streams.map(|(stream, _)| stream).collect::<Vec<_>>() {
-            match self.transport.streams.get_mut(stream) {
-                Some(unsent) if never_opened => {
-                    (unsent.channel, unsent.listed) = (None, false);
-                    self.connect(stream);
-                }
-                _ => self.fail_stream(stream, Failure::PeerGone { peer: peer.address }),
-            }
+        if never_opened {
+            self.redial_streams(key);
+        }
+        for stream in self.streams_on(key) {
+            self.fail_stream(stream, Failure::PeerGone { peer: peer.address });
         }
         if let Some(channel) = self.transport.channels.remove(key) {
             self.transport.by_incarnation.remove(&channel.incarnation);

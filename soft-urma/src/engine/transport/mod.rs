@@ -144,5 +144,8 @@ impl Transport {
     /// Makes the next stream to this port ask who is there, as its owner may have changed.
     pub(super) fn forget_route(&mut self, address: SocketAddr) {
         self.routes.remove(&address);
+        if let Some(dial) = self.dials.get_mut(&address) {
+            dial.is_overtaken = true;
+        }
     }
 }

@@ -154,6 +154,7 @@ impl Engine {
             self.transport.share.window(),
         );
         let channel = &mut self.transport.channels[key];
+        channel.spoke_at = self.now;
         let feedback = channel.receiver.piggyback(window, self.now);
         for (index, &number) in batch.iter().enumerate() {
             let (packet, numbers) = channel
