@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use rustix::net::sockopt::{Ipv4PathMtuDiscovery, set_ip_mtu_discover};
@@ -12,6 +13,8 @@ use socket2::SockRef;
 use super::released;
 use super::thread::Background;
 use crate::link::{Arrival, Datagram, Link, udp_payload};
+use crate::observe::LogLimit;
+use crate::sync::monotonic_nanos;
 use crate::sys;
 
 /// What is asked for. The kernel grants up to `rmem_max`, and the window follows what it grants.
@@ -28,6 +31,7 @@ pub(super) struct UdpLink {
     gro: bool,
     /// Each cause of a failed send is logged when it first differs from the last.
     last_error: Option<i32>,
+    log_limit: LogLimit,
 }
 
 impl UdpLink {
@@ -40,6 +44,7 @@ impl UdpLink {
             gso: true,
             gro: false,
             last_error: None,
+            log_limit: LogLimit::default(),
         }
     }
 }
@@ -126,7 +131,10 @@ impl Link for UdpLink {
                     if std::mem::replace(&mut self.last_error, error.raw_os_error())
                         != error.raw_os_error()
                     {
-                        tracing::warn!(target: "soft_urma", "cannot send to UDP {to}: {error}");
+                        let now = Duration::from_nanos(monotonic_nanos());
+                        self.log_limit.admit(now, |suppressed| {
+                            tracing::warn!(target: "soft_urma", suppressed, "cannot send to UDP {to}: {error}")
+                        });
                     }
                 }
             }
@@ -187,4 +195,36 @@ fn refuses_gso(error: &io::Error) -> bool {
         error.raw_os_error(),
         Some(libc::EIO | libc::EINVAL | libc::EMSGSIZE | libc::ENOPROTOOPT | libc::EOPNOTSUPP)
     )
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::net::Ipv4Addr;
+
+    use super::*;
+    use crate::driver::Clock;
+
+    #[test]
+    fn sends_that_fail_in_two_ways_by_turns_do_not_flood_the_log() {
+        let background = Arc::new(Background::new(Clock::real()).unwrap());
+        let mut link = UdpLink::new(Ipv4Addr::LOCALHOST.into(), background);
+        link.bind(0).unwrap();
+        let itself = link.sockets[&0].local_addr().unwrap();
+        let (no_port, too_long) = (SocketAddr::new(itself.ip(), 0), vec![0; 1 << 16]);
+
+        let (log, start) = (
+            tempfile::NamedTempFile::new().unwrap(),
+            std::time::Instant::now(),
+        );
+        let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap());
+        tracing::subscriber::with_default(subscriber.finish(), || {
+            for _ in 0..500 {
+                link.send(0, no_port, &[Datagram::whole(&[0])]);
+                link.send(0, itself, &[Datagram::whole(&too_long)]);
+            }
+        });
+        let allowed = 21 + start.elapsed().as_millis() as usize / 100;
+        let lines = std::fs::read_to_string(log).unwrap().lines().count();
+        assert!((20..=allowed).contains(&lines), "{lines} lines");
+    }
 }
