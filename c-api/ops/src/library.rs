@@ -35,7 +35,8 @@ pub fn start(abi: Abi, attr: Ptr<urma_init_attr_t>) -> Result<()> {
     let config = Config::from_env()?;
     log::set_filter(config.log_filter()?);
     let provider = SoftProvider::new(config);
-    provider.init(&attr.optional().unwrap_or_default().into())?;
+    let attr = attr.optional().unwrap_or_default().into();
+    provider.init(&attr).map_err(Failure::of_provider)?;
     ABI.store(abi as usize, Ordering::Relaxed);
     *running = Some(Arc::new(provider));
     Ok(())
@@ -56,12 +57,15 @@ pub(crate) fn provider() -> Result<Arc<SoftProvider>> {
 
 /// The one device. ENODEV unless the provider is running (INIT-2).
 pub fn device() -> Result<Device> {
-    Ok(provider()?.devices()?.swap_remove(0))
+    let mut devices = provider()?.devices().map_err(Failure::of_provider)?;
+    Ok(devices.swap_remove(0))
 }
 
 /// The device's limits and ports.
 pub fn device_attr() -> Result<DeviceAttr> {
-    Ok(provider()?.query_device(&device()?)?)
+    provider()?
+        .query_device(&device()?)
+        .map_err(Failure::of_provider)
 }
 
 /// Logs and counts a sign that the program was built for another ABI than [`abi`].

@@ -117,6 +117,84 @@ impl SoftProvider {
         }
     }
 
+    /// Counts and logs the refusal of a call that no context serves.
+    fn logged<T>(&self, call: &str, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| {
+            let (now, mut admitted) = (self.0.host.clock().now().since(Instant::START), None);
+            let mut state = self.0.state.lock();
+            state.tally.calls_refused += 1;
+            state
+                .log_limit
+                .admit(now, |suppressed| admitted = Some(suppressed));
+            // A C program's log callback may call the provider.
+            drop(state);
+            match admitted {
+                // Clients that cannot know who came first rely on this refusal.
+                Some(suppressed) if error.status() == Status::EEXIST => {
+                    tracing::info!(target: "soft_urma", suppressed, "{call}: {error}")
+                }
+                Some(suppressed) => {
+                    tracing::warn!(target: "soft_urma", suppressed, "{call}: {error}")
+                }
+                None => {}
+            }
+        })
+    }
+
+    fn start(&self, attr: &InitAttr) -> Result<()> {
+        let (shared, config) = (&self.0, &self.0.config);
+        let mut state = shared.state.lock();
+        if state.running.is_some() {
+            return Err(Error::new(
+                Status::EEXIST,
+                "the software provider is started already [INIT-1]",
+            ));
+        }
+        // The log comes first, to tell of a wrong setting. `validate` reports a wrong filter.
+        _ = config.log.as_deref().map(observe::install_logger);
+        config.validate(shared.host.is_real())?;
+        config
+            .stats
+            .as_deref()
+            .map(observe::check_stats_path)
+            .transpose()?;
+        state.running = Some(Running {
+            pid: std::process::id(),
+            uasid: if attr.uasid == 0 {
+                shared.random_uasid()
+            } else {
+                attr.uasid
+            },
+            contexts: Vec::new(),
+            opened: 0,
+            capture: config.pcap.as_deref().map(Capture::open).transpose()?,
+            fault_seed: shared.fault_seed(&state.faults),
+            faults_since: shared.host.clock().now(),
+            has_stats: false,
+        });
+        if shared.host.is_real() {
+            exit::watch(shared);
+        }
+        Ok(())
+    }
+
+    fn device_attr(&self, device: &Device) -> Result<DeviceAttr> {
+        self.check_device(device)?;
+        let mut state = self.0.state.lock();
+        let elapsed = self
+            .0
+            .host
+            .clock()
+            .now()
+            .since(state.running()?.faults_since);
+        let port = if state.faults.port_is_down(elapsed) {
+            PortState::Down
+        } else {
+            PortState::Active
+        };
+        Ok(Limits::of(self.0.config.profile).device_attr(self.0.config.addrs.len(), port))
+    }
+
     fn open_context(&self, device: &Device, eid_index: u32) -> Result<Arc<dyn Ops>> {
         self.check_device(device)?;
         let Shared {
@@ -259,43 +337,7 @@ impl Provider for SoftProvider {
     }
 
     fn init(&self, attr: &InitAttr) -> Result<()> {
-        let (shared, config) = (&self.0, &self.0.config);
-        let mut state = shared.state.lock();
-        if state.running.is_some() {
-            return Err(Error::new(
-                Status::EEXIST,
-                "the software provider is started already [INIT-1]",
-            ));
-        }
-        config.validate(shared.host.is_real())?;
-        config
-            .log
-            .as_deref()
-            .map(observe::install_logger)
-            .transpose()?;
-        config
-            .stats
-            .as_deref()
-            .map(observe::check_stats_path)
-            .transpose()?;
-        state.running = Some(Running {
-            pid: std::process::id(),
-            uasid: if attr.uasid == 0 {
-                shared.random_uasid()
-            } else {
-                attr.uasid
-            },
-            contexts: Vec::new(),
-            opened: 0,
-            capture: config.pcap.as_deref().map(Capture::open).transpose()?,
-            fault_seed: shared.fault_seed(&state.faults),
-            faults_since: shared.host.clock().now(),
-            has_stats: false,
-        });
-        if shared.host.is_real() {
-            exit::watch(shared);
-        }
-        Ok(())
+        self.logged("init", self.start(attr))
     }
 
     fn uninit(&self) -> Result<()> {
@@ -323,7 +365,8 @@ impl Provider for SoftProvider {
     }
 
     fn devices(&self) -> Result<Vec<Device>> {
-        self.0.state.lock().running()?;
+        let is_running = self.0.state.lock().running().map(drop);
+        self.logged("devices", is_running)?;
         let eids = (0..)
             .zip(&self.0.config.addrs)
             .map(|(index, &ip)| EidInfo::new(ip.into(), index));
@@ -335,31 +378,11 @@ impl Provider for SoftProvider {
     }
 
     fn query_device(&self, device: &Device) -> Result<DeviceAttr> {
-        self.check_device(device)?;
-        let mut state = self.0.state.lock();
-        let elapsed = self
-            .0
-            .host
-            .clock()
-            .now()
-            .since(state.running()?.faults_since);
-        let port = if state.faults.port_is_down(elapsed) {
-            PortState::Down
-        } else {
-            PortState::Active
-        };
-        Ok(Limits::of(self.0.config.profile).device_attr(self.0.config.addrs.len(), port))
+        self.logged("query_device", self.device_attr(device))
     }
 
     fn create_context(&self, device: &Device, eid_index: u32) -> Result<Arc<dyn Ops>> {
-        self.open_context(device, eid_index).inspect_err(|error| {
-            let mut state = self.0.state.lock();
-            state.tally.calls_refused += 1;
-            let now = self.0.host.clock().now().since(Instant::START);
-            state.log_limit.admit(now, |suppressed| {
-                tracing::warn!(target: "soft_urma", suppressed, "create_context: {error}")
-            });
-        })
+        self.logged("create_context", self.open_context(device, eid_index))
     }
 
     fn delete_context(&self, context: &dyn Ops) -> Result<()> {
@@ -384,7 +407,8 @@ impl Provider for SoftProvider {
     }
 
     fn get_uasid(&self) -> Result<u32> {
-        Ok(self.0.state.lock().running()?.uasid & Limits::of(self.0.config.profile).uasid_mask)
+        let uasid = self.0.state.lock().running().map(|running| running.uasid);
+        Ok(self.logged("get_uasid", uasid)? & Limits::of(self.0.config.profile).uasid_mask)
     }
 }
 

@@ -76,6 +76,44 @@ fn a_refused_access_names_the_queue_segment_range_and_cause_on_both_sides() {
 }
 
 #[test]
+fn a_long_access_is_refused_in_one_line_at_its_start_or_midway() {
+    for (verb, is_midway) in [
+        ("READ", false),
+        ("READ", true),
+        ("WRITE", false),
+        ("WRITE", true),
+    ] {
+        let (network, client, server) = pair();
+        let (target, _) = client.reach(&server);
+        let [local, memory] = [&client, &server].map(|node| {
+            let segment = Segment::builder(&node.context, 3 * MIB);
+            segment
+                .access(Access::READ | Access::WRITE)
+                .build()
+                .unwrap()
+        });
+        let remote = client.context.import_segment(&memory.descriptor()).unwrap();
+        client.perform(Request::read(local.slice(..8), remote.at(0)).to(&target), 1);
+        let request = match verb {
+            "READ" => Request::read(local.slice(..), remote.at(0)),
+            _ => Request::write(local.slice(..), remote.at(0)),
+        };
+        client.jetty.post(request.to(&target)).unwrap();
+        if is_midway {
+            network.advance(Duration::from_micros(7));
+        }
+        drop(memory);
+        assert_eq!(client.next_record().status, CrStatus::REM_ACCESS_ABORT_ERR);
+        network.advance(Duration::from_millis(1));
+
+        let refused = ["WARN refused a", "WARN refused the rest of a"][usize::from(is_midway)];
+        let cause = "no segment with that token id";
+        assert_logged(&[&[refused, verb, "UDP 10.0.0.1:", cause], &[verb, cause]]);
+        assert_eq!(server.count("accesses_refused"), 1);
+    }
+}
+
+#[test]
 fn a_failed_message_names_the_queues_and_the_cause() {
     let (_network, client, server) = pair();
     let (target, _) = client.reach(&server);
@@ -138,6 +176,32 @@ fn a_refused_call_is_named_with_its_reason() {
     assert!(client.provider.create_context(device, 3).is_err());
     assert_logged(&[&["WARN create_context:", "no EID with index 3"]]);
     assert_eq!(client.provider.counters().get("calls_refused"), Some(2));
+}
+
+#[test]
+fn a_refused_call_of_the_provider_is_named_too() {
+    let (network, client, _server) = pair();
+    let mut device = client.context.device().clone();
+    let unstarted = network.node([0, 0, 0, 0]);
+    unstarted.init(&Default::default()).unwrap_err();
+    unstarted.devices().unwrap_err();
+    unstarted.query_device(&device).unwrap_err();
+    unstarted.get_uasid().unwrap_err();
+    assert_logged(&[
+        &["WARN init:", "SOFT_URMA_ADDR", "0.0.0.0"],
+        &["WARN devices:", "not started"],
+        &["WARN query_device:", "not started"],
+        &["WARN get_uasid:", "not started"],
+    ]);
+    assert_eq!(unstarted.counters().get("calls_refused"), Some(4));
+
+    device.name = "udma0".into();
+    client.provider.query_device(&device).unwrap_err();
+    client.provider.init(&Default::default()).unwrap_err();
+    assert_logged(&[
+        &["WARN query_device:", "no device `udma0`"],
+        &["INFO init:", "started already"],
+    ]);
 }
 
 #[test]

@@ -66,6 +66,8 @@ pub(super) struct Transport {
     by_target: FxHashMap<(SqKey, Eid, u32), StreamKey>,
     /// Peers' streams that are in mid-operation or held up. The others need no state.
     inbound: FxHashMapSeed<InboundKey, Inbound>,
+    /// The operation whose refusal was last logged.
+    last_refused: Option<(InboundKey, u32)>,
     /// Bytes of early packets, over all channels.
     held_bytes: usize,
     share: SocketShare,
@@ -103,6 +105,7 @@ impl Transport {
             streams: SlotMap::default(),
             by_target: FxHashMap::default(),
             inbound: FxHashMapSeed::with_hasher(hasher),
+            last_refused: None,
             held_bytes: 0,
             share: SocketShare::new(socket_buffer),
             dirty: Vec::new(),

@@ -89,7 +89,7 @@ impl Engine {
     }
 
     fn pack_replies(&mut self, key: ChannelKey, draft: &mut Draft) {
-        let replies = &mut self.transport.channels[key].replies;
+        let mut replies = &mut self.transport.channels[key].replies;
         while let Some(reply) = replies.front_mut().filter(|_| draft.has_room()) {
             let (stream, op) = (reply.stream, reply.op);
             let frame = |answer| Frame {
@@ -109,6 +109,8 @@ impl Engine {
                 }
                 ReplyContent::Data(data) if self.segments.slice(*data).is_none() => {
                     draft.begin(&frame(Answer::Refused(Refusal::NoSegment)), 0);
+                    self.note_cut_short((key, stream), op, "READ", Refusal::NoSegment);
+                    replies = &mut self.transport.channels[key].replies;
                 }
                 ReplyContent::Data(data) => {
                     let part = data.part(0, draft.begin(&frame(Answer::Fetched), data.len));

@@ -3,6 +3,8 @@
 //! The steps of a transfer are always inlined, here and in the receive queue. Otherwise each copies
 //! the transfer and its record, which takes longer than a small message's own work.
 
+use std::fmt::Arguments;
+
 use urma_provider_api::{Access, AtomicOp, CrOpcode};
 
 use super::channel::{Reply, ReplyContent};
@@ -70,16 +72,9 @@ impl Engine {
         match checked {
             Ok(()) => {}
             Err(Unclaimed::Refused(refusal)) => {
-                let peer = self.transport.channels[key.0].peer.address;
-                self.report.tally.accesses_refused += 1;
-                self.report.log(
-                    Topic::Access,
-                    format_args!(
-                        "refused a {request} of {len} bytes from UDP {peer} to {}: {}",
-                        request.destination(),
-                        refusal.text()
-                    ),
-                );
+                let place = request.destination();
+                let what = format_args!("a {request} of {len} bytes");
+                self.note_refusal(key, op, what, format_args!(" to {place}"), refusal);
                 self.reply(key, op, refusal.into());
             }
             Err(Unclaimed::NotReady(rq)) => {
@@ -93,6 +88,42 @@ impl Engine {
             }
         }
         Ok(())
+    }
+
+    /// Counts and logs an operation once, although a long READ is refused chunk by chunk.
+    #[cold]
+    fn note_refusal(
+        &mut self,
+        key: InboundKey,
+        op: u32,
+        what: Arguments<'_>,
+        place: Arguments<'_>,
+        refusal: Refusal,
+    ) {
+        if self.transport.last_refused.replace((key, op)) != Some((key, op)) {
+            let (peer, cause) = (self.transport.channels[key.0].peer.address, refusal.text());
+            self.report.tally.accesses_refused += 1;
+            let line = format_args!("refused {what} from UDP {peer}{place}: {cause}");
+            self.report.log(Topic::Access, line);
+        }
+    }
+
+    /// The same, for one that had passed its checks.
+    #[cold]
+    pub(super) fn note_cut_short(
+        &mut self,
+        key: InboundKey,
+        op: u32,
+        verb: &str,
+        refusal: Refusal,
+    ) {
+        self.note_refusal(
+            key,
+            op,
+            format_args!("the rest of a {verb}"),
+            format_args!(""),
+            refusal,
+        );
     }
 
     /// Further bytes. With no transfer under way, they belong to one that was refused.
@@ -253,6 +284,10 @@ impl Engine {
         let stored = self.store(&mut transfer, payload);
         if stored.is_ok() && transfer.stored < transfer.len {
             return self.keep_inbound(key, Inbound::Receiving(transfer));
+        }
+        if let Err(refusal) = stored {
+            let verb = transfer.place.map_or("SEND", |_| "WRITE");
+            self.note_cut_short(key, transfer.op, verb, refusal);
         }
         if let Some(claim) = transfer.claim {
             match stored {
