@@ -14,6 +14,8 @@ use crate::wire::{FIRST_NUMBER, widen};
 const MAX_REORDER_THRESHOLD: u64 = 31;
 /// Packets shrink with the window, but not below this.
 const MIN_PACKET: usize = 1200;
+/// A window below this has no room for a timeout's worth of probes.
+const CROWDED_WINDOW: usize = 16 << 10;
 
 /// The contents of a packet. `T` names bytes that follow `bytes` and still lie in a segment.
 pub(crate) struct Packet<T> {
@@ -103,6 +105,11 @@ impl<T> Sender<T> {
 
     pub(crate) fn carries_answers(&self) -> bool {
         self.answer_packets > 0
+    }
+
+    /// Whether the peer has said that it divides its socket's buffer among many.
+    pub(crate) fn peer_is_crowded(&self) -> bool {
+        (1..CROWDED_WINDOW).contains(&self.peer_window)
     }
 
     pub(crate) fn probe_delay(&self) -> Duration {

@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use urma::{CrStatus, Request};
+
 use crate::kernel;
 use crate::lab::{FAR_V4, Host, Lab, NEAR, NEAR_V4};
-use crate::node::{AREA, Node, RECEIVES};
+use crate::node::{AREA, Node, RECEIVES, pattern};
 use crate::peer::Peer;
 
 pub(crate) const SOAK_TIME: Duration = Duration::from_secs(600);
@@ -32,15 +34,50 @@ fn crowd(server: &mut Peer, address: &str, count: usize) {
 fn thirty_two_senders(host: Host, near: &str, far: &str) {
     let mut server = Peer::start(host, &format!("server-with-stock-buffer {far}"));
     crowd(&mut server, near, 32);
+    assert_not_swamped(host, server.counter("datagrams_received"));
+    server.finish();
+}
+
+fn assert_not_swamped(host: Host, received: u64) {
     let sockets = host.shell("ss --udp --all --memory");
     assert!(sockets.contains(&format!(",rb{},", kernel::STOCK_BUFFER)));
-    let (overflows, received) = (
-        host.statistic("UdpRcvbufErrors"),
-        server.counter("datagrams_received"),
-    );
+    let overflows = host.statistic("UdpRcvbufErrors");
     println!("{overflows} datagrams overflowed the buffer, and {received} arrived");
-    assert!(overflows < received, "the senders swamped the buffer");
-    server.finish();
+    assert!(overflows < received, "the peers swamped the buffer");
+}
+
+/// Servers probe a reader more eagerly than senders do a server, not knowing its `err_timeout`.
+pub(crate) fn a_reader_of_thirty_two_servers_with_a_stock_buffer() {
+    const LEN: usize = 100_001;
+    let lab = Lab::new(1500).with_single_packets();
+    let mut servers = [(); 32].map(|()| Peer::start(lab.far, &format!("server {FAR_V4}")));
+    kernel::imitate(kernel::Quirk::StockBuffer);
+    let reader = Node::new(NEAR_V4);
+    let remotes = servers
+        .each_mut()
+        .map(|server| reader.import(&server.line()));
+    for (seed, remote) in (0..).zip(&remotes) {
+        reader.exchange(remote, 0, seed, LEN);
+    }
+    let before = reader.counter("datagrams_received");
+    for _ in 0..3 {
+        reader.memory.write(0, &vec![0; remotes.len() * LEN]);
+        let reads = remotes.iter().enumerate().map(|(index, remote)| {
+            let place = reader.memory.slice(index * LEN..(index + 1) * LEN);
+            Request::read(place, remote.memory.at((1 + RECEIVES) * AREA)).to(&remote.jetty)
+        });
+        reader.jetty.post_list(&reads.collect::<Vec<_>>()).unwrap();
+        for _ in &remotes {
+            assert_eq!(reader.record().status, CrStatus::SUCCESS);
+        }
+        let mut back = vec![0; LEN];
+        for index in 0..remotes.len() {
+            reader.memory.read(index * LEN, &mut back);
+            assert!(back == pattern(index as u64, LEN), "server {index}");
+        }
+    }
+    assert_not_swamped(NEAR, reader.counter("datagrams_received") - before);
+    servers.into_iter().for_each(Peer::finish);
 }
 
 pub(crate) fn thirty_two_senders_and_a_stock_buffer_on_veth() {

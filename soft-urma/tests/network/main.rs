@@ -52,6 +52,7 @@ const CASES: &[Case] = cases![
     links::a_peer_restarts_on_the_same_ports[Veth],
     load::thirty_two_senders_and_a_stock_buffer_on_veth[Veth],
     load::thirty_two_senders_and_a_stock_buffer_on_loopback[Loopback],
+    load::a_reader_of_thirty_two_servers_with_a_stock_buffer[Veth],
     load::everything_on_one_core[Veth],
     load::soak[Veth, Firewall],
     process::exiting_after_a_receive_still_answers_the_sender,

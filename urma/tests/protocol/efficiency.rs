@@ -173,3 +173,37 @@ fn a_slow_peer_is_probed_only_as_often_as_err_timeout_needs() {
         assert!(probes.contains(&sent), "{sent} probes");
     }
 }
+
+#[test]
+fn many_slow_servers_do_not_flood_a_reader_with_probes() {
+    const LEN: usize = 16_000;
+    let network = Network::new(1);
+    network.set_socket_buffer(212_992);
+    network.set_latency(Duration::from_millis(25));
+    let reader = Node::new(&network, "10.0.0.1");
+    let servers: Vec<_> = (0..48)
+        .map(|index| Node::new(&network, &format!("10.0.1.{}", index + 1)))
+        .collect();
+    let remotes: Vec<_> = servers.iter().map(|server| reader.reach(server)).collect();
+    let read_all = || {
+        for (index, (target, remote)) in remotes.iter().enumerate() {
+            let place = reader.memory.slice(index * LEN..(index + 1) * LEN);
+            reader
+                .jetty
+                .post(Request::read(place, remote.at(0)).to(target))
+                .unwrap();
+        }
+        for _ in &remotes {
+            assert_eq!(reader.next_record().status, urma::CrStatus::SUCCESS);
+        }
+        ["datagrams_sent", "probes"]
+            .map(|name| servers.iter().map(|node| node.count(name)).sum::<u64>())
+    };
+    // The first round teaches them the round trip, and their share of the buffer.
+    let (before, after) = (read_all(), read_all());
+    let (sent, probes) = (after[0] - before[0], after[1] - before[1]);
+    assert!(
+        probes < sent / 4,
+        "{probes} of {sent} datagrams were probes"
+    );
+}

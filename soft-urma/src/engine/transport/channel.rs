@@ -18,6 +18,8 @@ const FRESH: Duration = Duration::from_secs(15);
 pub(super) const FORGOTTEN: Duration = Duration::from_secs(60);
 /// The shortest that an `err_timeout` can be, and so what the peer's is taken to be.
 const SHORTEST_TIMEOUT: Duration = Duration::from_millis(128);
+/// What a crowded peer's is taken to be. Probes for the shortest would cost it more than they save.
+const CROWDED_TIMEOUT: Duration = Duration::from_secs(1);
 /// However long the round trip, so many probes fit in an `err_timeout`.
 const PROBES_PER_TIMEOUT: u32 = 16;
 const LONGEST_BACKOFF: Duration = Duration::from_secs(1);
@@ -221,9 +223,14 @@ impl Channel {
     /// Probes outrun a long round trip only if a deadline needs them to. Otherwise those of many
     /// senders would fill the socket of a peer that is merely slow, and crowd out their packets.
     pub(super) fn probe_delay(&self) -> Duration {
-        let timeout = match self.streams == 0 || self.sender.carries_answers() {
-            true => SHORTEST_TIMEOUT,
-            false => self.timeout,
+        let peers_timeout = match self.sender.peer_is_crowded() {
+            true => CROWDED_TIMEOUT,
+            false => SHORTEST_TIMEOUT,
+        };
+        let timeout = match (self.streams, self.sender.carries_answers()) {
+            (0, _) => peers_timeout,
+            (_, true) => peers_timeout.min(self.timeout),
+            (_, false) => self.timeout,
         };
         self.sender.probe_delay().min(timeout / PROBES_PER_TIMEOUT)
     }
