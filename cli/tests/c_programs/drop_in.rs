@@ -154,17 +154,20 @@ fn warnings_go_to_stderr_unless_filtered_out() {
 fn a_wrong_setting_fails_init_and_is_named() {
     let sdk = Sdk::new(Abi::Current);
     let hello = sdk.quick_start(&[]);
-    for setting in ["SOFT_URMA_ABI=26", "SOFT_URMA_FAULTS=loss=5"] {
+    for setting in [
+        "SOFT_URMA_ABI=26",
+        "SOFT_URMA_FAULTS=loss=5",
+        "SOFT_URMA_PCAP=/",
+    ] {
         let output = urma(&["run", "--", "env", setting])
             .arg(&hello)
             .output()
             .unwrap();
         let stderr = text(&output.stderr);
         assert!(stderr.contains("failed: urma_init"), "{stderr}");
-        assert!(
-            stderr.contains(setting.split('=').next().unwrap()),
-            "{stderr}"
-        );
+        let name = setting.split('=').next().unwrap();
+        let lines = stderr.lines().filter(|line| line.contains(name));
+        assert_eq!(lines.count(), 1, "{stderr}");
     }
 }
 
