@@ -21,6 +21,8 @@
 //! # Ok::<(), urma_provider_api::Error>(())
 //! ```
 
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod wires;
 mod world;
 

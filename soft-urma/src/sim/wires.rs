@@ -93,6 +93,13 @@ impl Wires {
         }
     }
 
+    /// Takes all datagrams off the wires, in the order in which they would have arrived.
+    #[cfg(fuzzing)]
+    pub(super) fn intercept(&mut self) -> impl Iterator<Item = (SocketAddr, SocketAddr, Vec<u8>)> {
+        std::iter::from_fn(|| self.travelling.pop())
+            .map(|Reverse(datagram)| (datagram.from, datagram.to, datagram.bytes))
+    }
+
     pub(super) fn send(&mut self, now: Instant, from: SocketAddr, to: SocketAddr, bytes: Vec<u8>) {
         if !self.cuts.contains(&(from.ip(), to.ip())) {
             self.serial += 1;

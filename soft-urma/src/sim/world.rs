@@ -98,6 +98,15 @@ impl World {
         true
     }
 
+    #[cfg(fuzzing)]
+    pub(super) fn drivers(&self) -> Vec<Arc<Driver>> {
+        let agenda = self.agenda.lock();
+        let contexts = agenda.contexts.values();
+        contexts
+            .filter_map(|context| context.driver.upgrade())
+            .collect()
+    }
+
     pub(super) fn run_until(&self, deadline: Instant, doorbell: Option<&Doorbell>) -> Waited {
         while !doorbell.is_some_and(Doorbell::is_rung) {
             if self.step(deadline) {
