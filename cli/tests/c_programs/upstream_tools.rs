@@ -185,6 +185,16 @@ fn perftest_runs_on_the_drop_in() {
 }
 
 #[test]
+#[ignore = "needs URMA_UPSTREAM_BIN, and network namespaces"]
+fn perftest_makes_no_mistake() {
+    let mut strict = Library::drop_in();
+    strict.0.push("--strict".into());
+    each(perftest_runs(&[("_", &["-n 20"])]), |run| {
+        perftest(&strict, run)
+    });
+}
+
+#[test]
 #[ignore = "needs URMA_UPSTREAM_BIN, URMA_UPSTREAM_LIBRARY, and network namespaces"]
 fn sample_runs_through_the_real_liburma() {
     let runs = ["-m 0", "-m 1", "-m 0 -e"].map(String::from);

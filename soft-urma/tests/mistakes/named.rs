@@ -157,12 +157,28 @@ fn segment_unregistered_while_a_suspended_queue_finishes_a_read() {
 }
 
 #[test]
-fn segment_unregistered_under_a_receive() {
+fn segment_unregistered_under_a_receive_that_a_message_takes() {
+    let (program, on) = start_with(9, |jfs, _| jfs.max_inline_data = 8);
+    program.post_receive(&on);
+    program.ops.unregister_seg(on.seg.handle).unwrap();
+    let data = [0_u8; 8];
+    let src = &[Sge::new(data.as_ptr() as u64, 8, None)];
+    let inline = SIGNALLED | WrFlags::INLINE;
+    program.post(&on, Op::Send { src }, inline).unwrap();
+    assert_eq!(program.next(&on).status, CrStatus::LOC_ACCESS_ERR);
+    let line = "was unregistered under a posted receive";
+    is_named(&program, "mistake_unregistered_in_use", &[line]);
+}
+
+/// This is the order in which `urma_perftest` tears down.
+#[test]
+fn segment_unregistered_under_an_idle_receive_is_no_mistake() {
     let (program, on) = start();
     program.post_receive(&on);
     program.ops.unregister_seg(on.seg.handle).unwrap();
-    let line = "was unregistered under a posted receive";
-    is_named(&program, "mistake_unregistered_in_use", &[line]);
+    program.ops.delete_jetty(on.jetty).unwrap();
+    program.ops.delete_jfr(on.jfr).unwrap();
+    is_blameless(&program);
 }
 
 #[test]

@@ -88,8 +88,10 @@ impl Engine {
     }
 
     /// A request that may yet touch the segment, in words.
+    ///
+    /// A posted receive touches nothing until a message takes it, so it is judged only then.
     fn posted_user_of(&self, seg: SegHandle) -> Option<String> {
-        let send = self.send_queues.values().find_map(|queue| {
+        self.send_queues.values().find_map(|queue| {
             let live = match queue.state {
                 JettyState::Ready => queue.wqes.len(),
                 _ => (queue.taken_up - queue.first) as usize,
@@ -100,20 +102,6 @@ impl Engine {
                 .take(live)
                 .find(|wqe| wqe.outcome.is_none() && wqe.buffers.uses(seg))?;
             Some(format!("a posted request of {queue}, {wqe}"))
-        });
-        send.or_else(|| {
-            self.recv_queues.values().find_map(|queue| {
-                let receive = queue.receives.iter().find(|receive| {
-                    receive
-                        .buffers
-                        .as_ref()
-                        .is_ok_and(|buffers| buffers.uses(seg))
-                })?;
-                Some(format!(
-                    "a posted receive of JFR {} (user_ctx {:#x})",
-                    queue.id, receive.user_ctx
-                ))
-            })
         })
     }
 

@@ -10,11 +10,11 @@ use urma_provider_api::{
 };
 
 use super::{Buffers, Endpoint, RqKey, SqKey};
-use crate::engine::Engine;
 use crate::engine::completions::{CqKey, Credit, Polled};
 use crate::engine::failure::Failure;
 use crate::engine::segments::Guard;
 use crate::engine::transport::InboundKey;
+use crate::engine::{Engine, Topic};
 use crate::faults::OpKind;
 use crate::wire::Refusal;
 use crate::wire::frame::Message;
@@ -268,6 +268,15 @@ impl Engine {
                     queue.id, cr.user_ctx
                 );
                 self.report.log(failure.topic(), line);
+                if failure == Failure::Unregistered && receive.buffers.is_ok() {
+                    self.report.tally.mistake_unregistered_in_use += 1;
+                    let line = format_args!(
+                        "a segment was unregistered under a posted receive of JFR {} \
+                         (user_ctx {:#x}), and a message came for it [SEG-13]",
+                        queue.id, cr.user_ctx
+                    );
+                    self.report.log(Topic::Mistake, line);
+                }
             }
         }
         self.completions.push(
