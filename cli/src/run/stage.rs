@@ -63,19 +63,21 @@ impl Stage {
 
     pub(super) fn variables(&self) -> Result<Vec<(&'static str, OsString)>> {
         let liburma = self.lib().join(SONAME);
-        let (mut search, mut preload) = (vec![self.lib()], vec![self.lib().join(SHIM)]);
+        let (mut preload, mut beside) = (vec![self.lib().join(SHIM)], None);
         match &self.upstream {
-            // Its own liburma_common lies beside it.
-            Some(upstream) => search.extend(upstream.parent().map(Path::to_owned)),
+            // Its liburma_common lies beside it. So may a whole system's libraries, which must not
+            // hide those on the user's path.
+            Some(upstream) => beside = upstream.parent(),
             // Preloaded, it also serves a program whose RPATH leads to another liburma.
             None => preload.push(liburma.clone()),
         }
+        let search = surround(vec![self.lib()], "LD_LIBRARY_PATH", beside)?;
         let mut variables = vec![
             (RUN_DIR, self.dir().into()),
             ("URMA_LIBRARY", liburma.into()),
             ("SOFT_URMA_STATS", self.dir().join(report::STATS).into()),
-            ("LD_LIBRARY_PATH", prepend(search, "LD_LIBRARY_PATH")?),
-            ("LD_PRELOAD", prepend(preload, "LD_PRELOAD")?),
+            ("LD_LIBRARY_PATH", search),
+            ("LD_PRELOAD", surround(preload, "LD_PRELOAD", None)?),
         ];
 
         // AddressSanitizer refuses to start behind a preloaded library unless it is told to.
@@ -125,8 +127,8 @@ fn find_liburma(given: &Path) -> Result<PathBuf> {
     check().with_context(|| format!("--via-liburma: cannot use {}", file.display()))
 }
 
-/// A list of paths with `ours` first, and without those of an enclosing run.
-fn prepend(ours: Vec<PathBuf>, variable: &str) -> Result<OsString> {
+/// The variable's paths between `first` and `last`, without those of an enclosing run.
+fn surround(first: Vec<PathBuf>, variable: &str, last: Option<&Path>) -> Result<OsString> {
     let (inherited, outer) = (env::var_os(variable), env::var_os(RUN_DIR));
     let is_outer = |path: &PathBuf| {
         outer
@@ -138,8 +140,9 @@ fn prepend(ours: Vec<PathBuf>, variable: &str) -> Result<OsString> {
         .iter()
         .filter(|list| !list.is_empty())
         .flat_map(env::split_paths);
-    let paths = ours
+    let paths = first
         .into_iter()
-        .chain(inherited.filter(|path| !is_outer(path)));
+        .chain(inherited.filter(|path| !is_outer(path)))
+        .chain(last.map(Path::to_owned));
     env::join_paths(paths).with_context(|| format!("cannot set {variable}"))
 }

@@ -152,6 +152,16 @@ fn an_rpath_to_another_liburma_is_overridden() {
 }
 
 #[test]
+fn the_folder_of_the_real_liburma_hides_none_of_the_users_libraries() {
+    // The shell never loads it, so any ELF file will do.
+    let mut run = shell(&["--via-liburma", URMA], "echo ${LD_LIBRARY_PATH#*:}");
+    let after_ours = text(&succeed(run.env("LD_LIBRARY_PATH", "/opt/mine")).stdout);
+    let folder = fs::canonicalize(URMA).unwrap().with_file_name("");
+    let last = after_ours.trim_end().strip_prefix("/opt/mine:");
+    assert_eq!(last.map(Path::new), Some(&*folder), "{after_ours}");
+}
+
+#[test]
 fn a_run_inside_a_run_has_its_own_library_and_counts_for_both() {
     let sdk = Sdk::new(Abi::B081);
     let inner = [URMA, "run", "--strict", "--abi", "b081", "--"];
