@@ -6,17 +6,7 @@ use std::process::Command;
 use urma_abi::Abi;
 
 use crate::function_table::all_functions;
-use crate::support::{Sdk, installed, succeed, text, urma};
-
-const GREETING: &str = "received: hello over URMA\n";
-const VALGRIND: [&str; 6] = [
-    "valgrind",
-    "--quiet",
-    "--fair-sched=yes",
-    "--error-exitcode=9",
-    "--leak-check=full",
-    "--errors-for-leak-kinds=definite",
-];
+use crate::support::{GREETING, Sdk, succeed, text, urma};
 
 #[test]
 fn the_quick_start_runs_without_a_warning_in_each_abi() {
@@ -32,35 +22,6 @@ fn the_quick_start_runs_without_a_warning_in_each_abi() {
 }
 
 #[test]
-fn the_quick_start_is_clean_under_valgrind() {
-    if installed("valgrind") {
-        let sdk = Sdk::new(Abi::Current);
-        let output = succeed(
-            urma(&["run", "--strict", "--"])
-                .args(VALGRIND)
-                .arg(sdk.quick_start(&[])),
-        );
-        assert_eq!(text(&output.stdout), GREETING);
-    }
-}
-
-#[test]
-fn a_moved_sdk_builds_by_pkg_config_and_runs_without_the_command() {
-    if installed("pkg-config") {
-        let sdk = Sdk::new(Abi::Current);
-        sdk.quick_start(&[]);
-        let script = "mkdir moved && mv lib include moved && export PKG_CONFIG_PATH=$PWD/moved/lib/pkgconfig \
-                      && cc hello.c $(pkg-config --cflags --libs urma) -o again && LD_LIBRARY_PATH=moved/lib ./again";
-        let output = succeed(
-            Command::new("sh")
-                .args(["-c", script])
-                .current_dir(sdk.path("")),
-        );
-        assert_eq!(text(&output.stdout), GREETING);
-    }
-}
-
-#[test]
 fn what_c_programs_rely_on_holds_in_each_abi() {
     for &abi in Abi::ALL {
         let sdk = Sdk::new(abi);
@@ -71,16 +32,7 @@ fn what_c_programs_rely_on_holds_in_each_abi() {
 #[test]
 fn sloppy_calls_callbacks_and_tables_work() {
     let sdk = Sdk::new(Abi::Current);
-    let checker: &[_] = if installed("valgrind") {
-        &VALGRIND
-    } else {
-        &[]
-    };
-    succeed(
-        urma(&["run", "--"])
-            .args(checker)
-            .arg(sdk.program("drop_in")),
-    );
+    succeed(urma(&["run", "--"]).arg(sdk.program("drop_in")));
 }
 
 #[test]

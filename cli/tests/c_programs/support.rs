@@ -1,6 +1,5 @@
 //! Building C programs against `urma sdk`, and running commands.
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
@@ -9,6 +8,8 @@ use tempfile::TempDir;
 use urma_abi::Abi;
 
 pub(crate) const URMA: &str = env!("CARGO_BIN_EXE_urma");
+/// What the quick start prints.
+pub(crate) const GREETING: &str = "received: hello over URMA\n";
 
 /// The command with these arguments, and none of the developer's own settings.
 pub(crate) fn urma(arguments: &[&str]) -> Command {
@@ -44,15 +45,6 @@ pub(crate) fn succeed(command: &mut Command) -> Output {
         output.status
     );
     output
-}
-
-pub(crate) fn installed(program: &str) -> bool {
-    let found = Command::new(program).arg("--version").output().is_ok();
-    if !found {
-        // Not `eprintln!`, which the harness hides when a test passes.
-        let _ = writeln!(io::stderr(), "not checked: {program} is not installed");
-    }
-    found
 }
 
 pub(crate) fn in_repository(path: &str) -> PathBuf {

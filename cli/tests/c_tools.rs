@@ -1,0 +1,66 @@
+//! C programs on the drop-in, with tools that may be missing. Without its tool, a test is ignored.
+
+#[allow(dead_code)] // The rest serves `c_programs`.
+#[path = "c_programs/support.rs"]
+mod support;
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+use libtest_mimic::{Arguments, Trial};
+use urma_abi::Abi;
+
+use crate::support::{GREETING, Sdk, succeed, text, urma};
+
+macro_rules! trials {
+    ($($tool:literal: $test:ident,)*) => {
+        vec![$(trial($tool, stringify!($test), $test)),*]
+    };
+}
+
+fn main() {
+    let trials = trials![
+        "valgrind": the_quick_start_is_clean_under_valgrind,
+        "valgrind": sloppy_calls_are_clean_under_valgrind,
+        "pkg-config": a_moved_sdk_builds_by_pkg_config_and_runs_without_the_command,
+    ];
+    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+}
+
+fn trial(tool: &str, name: &str, test: fn()) -> Trial {
+    let missing = Command::new(tool).arg("--version").output().is_err();
+    let run = move || {
+        test();
+        Ok(())
+    };
+    Trial::test(name, run).with_ignored_flag(missing)
+}
+
+fn under_valgrind(flags: &[&str], program: &Path) -> Output {
+    let mut run = urma(&["run"]);
+    run.args(flags).args(["--", "valgrind", "--quiet"]);
+    run.args(["--fair-sched=yes", "--error-exitcode=9"]);
+    run.args(["--leak-check=full", "--errors-for-leak-kinds=definite"]);
+    succeed(run.arg(program))
+}
+
+fn the_quick_start_is_clean_under_valgrind() {
+    let sdk = Sdk::new(Abi::Current);
+    let output = under_valgrind(&["--strict"], &sdk.quick_start(&[]));
+    assert_eq!(text(&output.stdout), GREETING);
+}
+
+fn sloppy_calls_are_clean_under_valgrind() {
+    let sdk = Sdk::new(Abi::Current);
+    under_valgrind(&[], &sdk.program("drop_in"));
+}
+
+fn a_moved_sdk_builds_by_pkg_config_and_runs_without_the_command() {
+    let sdk = Sdk::new(Abi::Current);
+    sdk.quick_start(&[]);
+    let script = "mkdir moved && mv lib include moved && export PKG_CONFIG_PATH=$PWD/moved/lib/pkgconfig \
+                  && cc hello.c $(pkg-config --cflags --libs urma) -o again && LD_LIBRARY_PATH=moved/lib ./again";
+    let mut shell = Command::new("sh");
+    let output = succeed(shell.args(["-c", script]).current_dir(sdk.path("")));
+    assert_eq!(text(&output.stdout), GREETING);
+}
