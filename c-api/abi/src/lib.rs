@@ -1,6 +1,9 @@
 //! The C interface of liburma (openEuler UMDK) on x86_64 and aarch64 Linux: its types, constants
 //! and signatures under their C names, and C [`headers`] generated from the same declarations.
 //!
+//! This crate is internal to soft-urma. Apart from [`Abi`], which `urma-hw-provider` exports, and
+//! its [`ParseAbiError`], its items may change in any release.
+//!
 //! Upstream has shipped three layouts under one soname, so the [`Abi`] is a run-time value. The
 //! Rust types have the current layout, and every size and offset is asserted at compile time.
 //! Most types are the same in every ABI. These are not, and cross the boundary through

@@ -1,5 +1,7 @@
 //! A `liburma.so.0` that runs C and C++ programs on soft-urma, unmodified.
 //!
+//! This crate is internal to soft-urma: its C exports are stable, and it has no Rust interface.
+//!
 //! It exports every function of `urma_api.h`, `urma_types.h` and `urma_perf.h`. Those that liburma
 //! passes to a provider come from `urma-c-ops`; this crate adds those that liburma answers itself.
 //! The `urma` command carries the library:

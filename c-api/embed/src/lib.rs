@@ -1,5 +1,7 @@
 //! Embeds the shared library of a dependency in the crate being compiled.
 //!
+//! This crate is internal to soft-urma: its items may change in any release.
+//!
 //! `cargo install` installs only binaries, so the `urma` command carries its libraries inside it.
 //! Stable Cargo has no dependency on a cdylib, but it builds one beside the rlib of a crate that
 //! has both types, and names that rlib on the compiler's command line.

@@ -1,8 +1,10 @@
 //! liburma's provider and context operations, in C's terms, on soft-urma.
 //!
+//! This crate is internal to soft-urma: its items may change in any release.
+//!
 //! This is the one translation that the drop-in `liburma.so.0` and the plug-in for the real liburma
-//! share, and it is meant only for them. It turns pointers into handles and keeps the C structs
-//! current; the rules of URMA stay in soft-urma.
+//! share. It turns pointers into handles and keeps the C structs current; the rules of URMA stay in
+//! soft-urma.
 //!
 //! A function in [`calls`] is ordinary Rust with C's arguments. [`boundary`] makes it callable from
 //! C, with liburma's conventions for results and `errno`.

@@ -1,5 +1,7 @@
 //! soft-urma as a provider plug-in for UMDK's own liburma.
 //!
+//! This crate is internal to soft-urma, and works only with the `urma` command of its own release.
+//!
 //! liburma loads every `urma/liburma*` file beside itself, and each registers its operations as it
 //! is loaded. With `urma-shim` standing in for the kernel, the unmodified library then lists
 //! `soft0`, without root:

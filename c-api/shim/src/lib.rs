@@ -1,5 +1,7 @@
 //! A preloaded library that stands in for the kernel's part in finding URMA devices.
 //!
+//! This crate is internal to soft-urma, and works only with the `urma` command of its own release.
+//!
 //! liburma and some of its clients look in `/sys/class/ubcore` and `/dev/uburma`. This redirects
 //! those two paths to the folder that `SOFT_URMA_RUN_DIR` names, and answers the one `ioctl` that
 //! liburma makes for itself. Every other call passes through. `urma run` sets it up:
