@@ -21,7 +21,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let abi: Abi = abi.parse().unwrap_or_default();
     write(&args.dir, abi).with_context(|| format!("cannot write to {}", args.dir.display()))?;
 
-    let dir = args.dir.display();
+    let dir = std::path::absolute(&args.dir)?;
+    let dir = dir.display();
     let flag = match abi {
         Abi::Current => String::new(),
         _ => format!(" --abi {abi}"),

@@ -34,6 +34,28 @@ fn a_flag_overrides_its_variable_even_if_that_is_wrong() {
 }
 
 #[test]
+fn only_an_unknown_variable_gets_a_warning() {
+    let stderr_with = |variable, value| {
+        let output = urma("devices").env(variable, value).output().unwrap();
+        assert!(output.status.success());
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert_says(
+        &stderr_with("SOFT_URMA_FAULT", "loss=1%"),
+        &["SOFT_URMA_FAULT is no setting", "SOFT_URMA_FAULTS"],
+    );
+    assert_eq!(stderr_with("SOFT_URMA_ABI", "b081"), "");
+    assert_eq!(stderr_with("SOFT_URMA_PROFILE", "udma"), "");
+}
+
+#[test]
+fn the_sdk_s_instructions_work_from_any_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = succeeds(urma("sdk here").current_dir(&folder));
+    assert_says(&text, &["PKG_CONFIG_PATH=/", "/here/lib/pkgconfig"]);
+}
+
+#[test]
 fn a_wrong_setting_is_named_with_a_right_value() {
     for (flag, variable, wrong, right) in [
         ("--provider", "URMA_PROVIDER", "fast", "`soft`"),

@@ -10,6 +10,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Once;
 
 use urma_provider_api::{Error, Result};
 
@@ -34,6 +35,9 @@ const VARIABLES: [(&str, &str); 7] = [
     (PCAP, "urma.pcap"),
     (STATS, "stats.jsonl"),
 ];
+
+/// The variables that the C libraries read.
+const OTHER_VARIABLES: [&str; 2] = ["SOFT_URMA_ABI", "SOFT_URMA_RUN_DIR"];
 
 /// One port for each well-known id, and one for each block of the other ids.
 const PORTS_NEEDED: u16 = 2032;
@@ -115,6 +119,8 @@ impl Config {
     ///
     /// A wrong value is EINVAL, with a reason that names the variable and shows a right value.
     pub fn from_env() -> Result<Self> {
+        static WARNED: Once = Once::new();
+        WARNED.call_once(warn_of_unknown_variables);
         Self::from_variables(|name| std::env::var_os(name))
     }
 
@@ -192,6 +198,24 @@ impl Config {
             .map_err(|error| blame(FAULTS, &error))?;
         observe::check_log_filter(self.log.as_deref().unwrap_or_default())
             .map_err(|error| blame(LOG, &error))
+    }
+}
+
+/// A misspelt name would let a run pass without its faults or profile. It is no error, since the
+/// variable may be the user's own, or a later release's.
+fn warn_of_unknown_variables() {
+    let known = VARIABLES.map(|(name, _)| name);
+    for (name, _) in std::env::vars_os() {
+        let name = name.to_string_lossy();
+        if name.to_ascii_uppercase().starts_with("SOFT_URMA_")
+            && !known.contains(&&*name)
+            && !OTHER_VARIABLES.contains(&&*name)
+        {
+            observe::say(format_args!(
+                "{name} is no setting, and is ignored; there are {}, SOFT_URMA_ABI",
+                known.join(", ")
+            ));
+        }
     }
 }
 
