@@ -108,7 +108,7 @@ pub(crate) fn serve(port: u16) -> Result<()> {
     let mut expected = 0;
     loop {
         match end.receive()? {
-            (STOP, _) => return Ok(()),
+            (STOP, _) => return Ok(end.send(STOP, 0, 0)?),
             (PING, _) => end.send(PING, 0, SMALL)?,
             (kind, number) => {
                 ensure!(number == expected, "a datagram was lost");
@@ -128,7 +128,9 @@ pub(crate) fn measure(port: u16) -> Result<Readings> {
     end.socket.connect((Ipv4Addr::LOCALHOST, port))?;
     end.socket.set_nonblocking(true)?;
     let (latency, bandwidth) = (end.half_round_trip_us()?, end.bulk_mb_per_s()?);
+    // The server would fail if its last acknowledgements found the port closed.
     end.send(STOP, 0, 0)?;
+    while end.receive()?.0 != STOP {}
     Ok(readings([
         ("median_us", latency),
         ("msgs_per_s", 1e6 / latency),

@@ -48,6 +48,17 @@ impl Buffers {
         segments: &Segments,
         pools: &mut BufferPools,
     ) -> Result<Result<Self, Box<Failure>>> {
+        match sges {
+            [sge] if sge.len > 0 => Ok(segments.check_local(sge)?.map(Self::One).map_err(Box::new)),
+            _ => Self::registered_list(sges, segments, pools),
+        }
+    }
+
+    fn registered_list(
+        sges: &[Sge],
+        segments: &Segments,
+        pools: &mut BufferPools,
+    ) -> Result<Result<Self, Box<Failure>>> {
         let mut buffers = Self::Empty;
         for sge in sges.iter().filter(|sge| sge.len > 0) {
             let piece = match segments.check_local(sge)? {
@@ -137,6 +148,7 @@ impl Buffers {
     }
 
     /// Stores `data` from `offset` on. Stores nothing, and fails, if a segment has gone.
+    #[inline]
     pub(in crate::engine) fn scatter(
         &self,
         offset: u32,

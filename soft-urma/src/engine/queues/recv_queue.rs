@@ -228,6 +228,25 @@ impl Engine {
         Err(refusal.into())
     }
 
+    /// Claims a receive for a message that is all here, fills it and completes it, with the result
+    /// that is returned.
+    #[inline(always)]
+    pub(in crate::engine) fn deliver_whole(
+        &mut self,
+        message: &Message,
+        payload: &[u8],
+        from: SocketAddr,
+        uasid: u32,
+    ) -> Result<Result<(), Failure>, Unclaimed> {
+        let claim = self.claim_receive(message, payload.len() as u32, from, uasid)?;
+        let stored = match &claim.receive.buffers {
+            Ok(buffers) if !payload.is_empty() => buffers.scatter(0, payload, &self.segments),
+            _ => Ok(()),
+        };
+        self.complete_receive(claim, stored);
+        Ok(stored)
+    }
+
     pub(in crate::engine) fn check_threshold(&mut self, rq: RqKey) {
         let queue = &mut self.recv_queues[rq];
         if queue.watches_threshold && queue.receives.len() < queue.rx_threshold as usize {

@@ -9,7 +9,7 @@ use urma_provider_api::{
     QueueHandle, TargetHandle, TargetType, Token, TransMode, WrFlags,
 };
 
-use super::{Buffers, RqKey, SqKey};
+use super::{BufferPools, Buffers, RqKey, SqKey};
 use crate::engine::completions::{CqKey, Credit, Polled};
 use crate::engine::failure::Failure;
 use crate::engine::transport::{Progress, StreamKey};
@@ -150,16 +150,21 @@ impl SendQueue {
         cr
     }
 
-    /// Removes the oldest request, and returns it with its record.
-    fn retire(&mut self, status: CrStatus) -> Option<(Wqe, Cr)> {
-        let wqe = self.wqes.pop_front()?;
-        self.first += 1;
+    fn record_of(&self, wqe: &Wqe, status: CrStatus) -> Cr {
         let mut cr = self.record(status);
         cr.user_ctx = wqe.user_ctx;
         if matches!(status, CrStatus::SUCCESS | CrStatus::WR_UNHANDLED) {
             cr.completion_len = wqe.len;
         }
-        Some((wqe, cr))
+        cr
+    }
+
+    /// Removes the oldest request.
+    #[inline]
+    fn retire(&mut self, pools: &mut BufferPools) {
+        pools.recycle(std::mem::take(&mut self.wqes[0].buffers));
+        self.wqes.pop_front();
+        self.first += 1;
     }
 }
 
@@ -181,19 +186,17 @@ impl Engine {
             self.take_up(key);
         }
         let queue = &mut self.send_queues[key];
-        while let Some((wqe, cr)) = queue
-            .wqes
-            .front()
-            .and_then(|wqe| wqe.outcome)
-            .and_then(|status| queue.retire(status))
+        while let Some(wqe) = queue.wqes.front()
+            && let Some(status) = wqe.outcome
         {
-            if cr.status != CrStatus::SUCCESS || wqe.flags.contains(WrFlags::SIGNALLED) {
-                queue.promised_slots = queue.promised_slots.max(queue.first);
-                let credit = (&queue.polled, Credit::SlotsUpTo(queue.first));
+            if status != CrStatus::SUCCESS || wqe.flags.contains(WrFlags::SIGNALLED) {
+                let (cr, slots) = (queue.record_of(wqe, status), queue.first + 1);
+                queue.promised_slots = queue.promised_slots.max(slots);
+                let credit = (&queue.polled, Credit::SlotsUpTo(slots));
                 self.completions
                     .push(queue.cq, cr, false, credit, &mut self.report);
             }
-            self.pools.recycle(wqe.buffers);
+            queue.retire(&mut self.pools);
         }
         if queue.owes_suspend_marker {
             self.finish_suspending(key);
@@ -345,14 +348,15 @@ impl Engine {
         }
         let mut count = 0;
         for slot in crs {
-            let Some((wqe, mut cr)) = queue.retire(CrStatus::WR_UNHANDLED) else {
+            let Some(wqe) = queue.wqes.front() else {
                 break;
             };
+            let mut cr = queue.record_of(wqe, CrStatus::WR_UNHANDLED);
             if let Some(Request::Send(message) | Request::WriteImm(_, message)) = wqe.request() {
                 cr.imm_data = message.value.get();
             }
             (*slot, count) = (cr, count + 1);
-            self.pools.recycle(wqe.buffers);
+            queue.retire(&mut self.pools);
         }
         queue.taken_up = queue.first;
         queue.polled.apply(Credit::SlotsUpTo(queue.first));

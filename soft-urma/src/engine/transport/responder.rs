@@ -1,7 +1,7 @@
 //! The target's side: checks each operation before it touches memory, executes it, and answers.
 //!
-//! The steps of a transfer are always inlined, here and in the receive queue. Otherwise each copies
-//! the transfer and its record, which takes longer than a small message's own work.
+//! The steps of a small SEND are always inlined, here and in the receive queue. Otherwise each copies
+//! the claim and its record, which takes longer than the message's own work.
 
 use std::fmt::Arguments;
 
@@ -64,6 +64,9 @@ impl Engine {
                 .execute_atomic(access, len, *atomic, operands)
                 .map(|old| self.reply(key, op, old))
                 .map_err(Unclaimed::from),
+            Request::Send(message) if payload.len() == len as usize => {
+                self.take_whole_send(key, op, message, payload)
+            }
             _ => match self.begin_transfer(key.0, op, len, request) {
                 Ok(transfer) => return self.continue_transfer(key, transfer, payload),
                 Err(unclaimed) => Err(unclaimed),
@@ -223,7 +226,25 @@ impl Engine {
         Ok(ReplyContent::OldValue(old.to_le_bytes(), width as u8))
     }
 
+    /// A SEND in one frame, which needs no [`Transfer`].
     #[inline(always)]
+    fn take_whole_send(
+        &mut self,
+        key: InboundKey,
+        op: u32,
+        message: &Message,
+        payload: &[u8],
+    ) -> Result<(), Unclaimed> {
+        if is_write_imm(message) {
+            return Err(Refusal::Other.into());
+        }
+        let channel = &self.transport.channels[key.0];
+        self.deliver_whole(message, payload, channel.peer.address, channel.peer_uasid)?
+            .map_err(|_| Refusal::ReceiveUnregistered)?;
+        self.reply(key, op, ReplyContent::Answer(Answer::Done));
+        Ok(())
+    }
+
     fn begin_transfer(
         &mut self,
         channel: ChannelKey,
@@ -267,7 +288,6 @@ impl Engine {
         Ok(transfer)
     }
 
-    #[inline(always)]
     fn continue_transfer(
         &mut self,
         key: InboundKey,
@@ -306,7 +326,6 @@ impl Engine {
         Ok(())
     }
 
-    #[inline(always)]
     fn store(&self, transfer: &mut Transfer, payload: &[u8]) -> Result<(), Refusal> {
         match (
             transfer.place,

@@ -52,13 +52,8 @@ impl Engine {
             self.report.tally.stray_datagrams += 1;
             return;
         }
-        let cause = match self.claim_receive(message, payload.len() as u32, from, uasid) {
-            Ok(claim) => {
-                let stored = claim.receive.buffers.as_ref().map_or(Ok(()), |buffers| {
-                    buffers.scatter(0, payload, &self.segments)
-                });
-                return self.complete_receive(claim, stored);
-            }
+        let cause = match self.deliver_whole(message, payload, from, uasid) {
+            Ok(_) => return,
             Err(Unclaimed::Refused(refusal)) => refusal.text(),
             Err(Unclaimed::NotReady(_)) => "no receive is posted [RNR-6]",
         };
