@@ -101,7 +101,12 @@ fn compare(args: &Args) -> Result<()> {
 
     let table = table::render(&rows, &results, args.rounds);
     println!("{table}");
-    let page = format!("# Benchmark results\n\n![The table as a chart](benchmark.svg)\n\n{table}");
+    let page = format!(
+        "# Benchmark results\n\n\
+         [Commands](commands.md#the-benchmark) has the method, and \
+         [Architecture](architecture.md#where-the-time-goes) what limits the speed.\n\n\
+         ![The table as a chart](benchmark.svg)\n\n{table}"
+    );
     std::fs::write(out.join("benchmark.md"), page)?;
     std::fs::write(out.join("benchmark.svg"), chart::render(&rows, &results))?;
     eprintln!("wrote benchmark.md and benchmark.svg in {}", out.display());
