@@ -22,7 +22,7 @@ const AREAS: usize = 1 + RECEIVES + 32;
 /// The first word is for atomics. The second counts the messages that the server has checked.
 pub(crate) const MESSAGES_WORD: usize = 1;
 /// Around the edges of a frame, a packet and a batch.
-pub(crate) const SIZES: [usize; 7] = [1, 1100, 1400, 4096, 65_536, 100_001, AREA];
+const SIZES: [usize; 7] = [1, 1100, 1400, 4096, 65_536, 100_001, AREA];
 
 pub(crate) fn pattern(seed: u64, len: usize) -> Vec<u8> {
     // A prime period, so that bytes in the wrong place differ.

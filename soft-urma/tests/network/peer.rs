@@ -10,7 +10,7 @@ use urma::{Cr, CrStatus};
 use crate::ROLE;
 use crate::kernel::{self, Quirk};
 use crate::lab::Host;
-use crate::node::{self, AREA, MESSAGES_WORD, Node, ONE_SECOND, PATIENCE, RECEIVES, SIZES};
+use crate::node::{self, AREA, MESSAGES_WORD, Node, ONE_SECOND, PATIENCE, RECEIVES};
 
 pub(crate) struct Peer {
     child: Child,
@@ -78,12 +78,7 @@ pub(crate) fn play(role: &str) {
             let remote = node.import(card);
             println!("ready");
             io::stdin().read_line(&mut String::new()).unwrap();
-            // Without the largest, a client still posts about a stock buffer's worth at once.
-            let sizes = &SIZES[..SIZES.len() - 1];
-            for &len in sizes {
-                node.exchange(&remote, index.parse().unwrap(), rand::random(), len);
-            }
-            println!("{}", sizes.len());
+            println!("{}", node.exercise(&remote, index.parse().unwrap()));
         }
         ["hasty-echo", address, messages, ending] => {
             echo_then_end(address, messages.parse().unwrap(), ending)
