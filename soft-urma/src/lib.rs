@@ -47,6 +47,8 @@ mod time;
 
 pub use config::{Config, Profile};
 pub use faults::{FailedOp, Faults, OpKind, Partition, Period};
+#[doc(hidden)] // For the segments of the `urma` crate.
+pub use memory::copy_in_bulk;
 // For the C libraries, which refuse some calls themselves.
 #[doc(hidden)]
 pub use observe::LogLimit;

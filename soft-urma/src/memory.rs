@@ -204,7 +204,7 @@ impl Slice<'_> {
 /// # Safety
 /// Both ranges must be valid and apart, and whichever of them is shared must be aligned.
 #[inline]
-unsafe fn copy_in_bulk(from: *const u8, to: *mut u8, words: usize) -> bool {
+pub unsafe fn copy_in_bulk(from: *const u8, to: *mut u8, words: usize) -> bool {
     if cfg!(not(target_arch = "x86_64")) || words < 64 {
         return false;
     }

@@ -10,6 +10,8 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU64, fence};
 
+use soft_urma::copy_in_bulk;
+
 const WORD: usize = size_of::<u64>();
 
 /// Whole pages of zeros, which cost nothing until they are touched.
@@ -162,31 +164,6 @@ impl Drop for Memory {
 /// How many of the `len` bytes from `offset` come before the next word boundary.
 fn head_len(offset: usize, len: usize) -> usize {
     len.min(offset.wrapping_neg() % WORD)
-}
-
-/// Copies a long run of words as relaxed atomics would, in one instruction, and says whether it did.
-/// That is twice as fast as a loop, and as fast in the debug builds that tests run in.
-///
-/// # Safety
-/// Both ranges must be valid and apart, and whichever of them is shared must be aligned.
-#[inline]
-unsafe fn copy_in_bulk(from: *const u8, to: *mut u8, words: usize) -> bool {
-    if cfg!(not(target_arch = "x86_64")) || words < 64 {
-        return false;
-    }
-    // SAFETY: By the contract. The instruction moves whole words, and later stores wait for it.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::asm!(
-            "rep movsq",
-            inout("rcx") words => _,
-            inout("rsi") from => _,
-            inout("rdi") to => _,
-            options(nostack, preserves_flags),
-        );
-    }
-    let _ = (from, to);
-    true
 }
 
 #[cfg(test)]
