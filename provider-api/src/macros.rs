@@ -100,26 +100,58 @@ macro_rules! flags {
     };
 }
 
-/// Declares a record and its constructor, which takes every field in order.
+/// Declares a record and its constructor, which takes the struct's own fields in order.
+///
+/// A released `new` can't take more, so later fields go in a `defaulted` block after the struct,
+/// each with the constant that `new` gives it.
 macro_rules! record {
     (
         $(#[$meta:meta])*
         pub struct $name:ident {
             $($(#[$field_meta:meta])* pub $field:ident: $ty:ty,)*
         }
+        $(defaulted {
+            $($(#[$later_meta:meta])* pub $later:ident: $later_ty:ty = $default:expr,)*
+        })?
     ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct $name {
             $($(#[$field_meta])* pub $field: $ty,)*
+            $($($(#[$later_meta])* pub $later: $later_ty,)*)?
         }
 
         impl $name {
-            /// The record with these fields.
+            /// The record with these fields, and with defaults for any others.
             pub const fn new($($field: $ty),*) -> Self {
-                Self { $($field),* }
+                Self {
+                    $($field,)*
+                    $($($later: $default,)*)?
+                }
             }
         }
     };
+}
+
+#[cfg(test)]
+#[allow(unreachable_pub)]
+mod tests {
+    record! {
+        pub struct Grown {
+            pub first: u32,
+        }
+        defaulted {
+            pub limit: u32 = 7,
+            pub names: Vec<String> = Vec::new(),
+        }
+    }
+
+    #[test]
+    fn a_defaulted_field_leaves_the_constructor_as_it_was() {
+        const NEW: fn(u32) -> Grown = Grown::new;
+        let grown = NEW(1);
+        assert_eq!((grown.first, grown.limit), (1, 7));
+        assert!(grown.names.is_empty());
+    }
 }
