@@ -39,6 +39,7 @@ mod request;
 mod segment;
 mod target;
 mod transport_path;
+pub mod wrap;
 
 pub use address::{Eid, JettyId, NetAddr};
 pub use completion::{Cr, CrFlags, CrOpcode, CrStatus};

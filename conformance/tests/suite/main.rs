@@ -49,6 +49,10 @@ fn main() -> ExitCode {
     let mut trials = rules::trials();
     trials.extend(mutants::trials());
     trials.extend(runner::trials());
+    trials.push(trial(
+        "wrapper::hooks_surround_control_calls_only",
+        wrapper::hooks_surround_control_calls_only,
+    ));
     for (prefix, suite) in [
         ("clean::", suite(&[])),
         ("faults::", faults),

@@ -1,12 +1,11 @@
-//! A provider that is soft-urma but for one flaw. It has only the calls that its tests need.
+//! A provider that is soft-urma but for one flaw.
 
 #![allow(unsafe_code)] // Passes unsafe calls on.
 
 use std::collections::{HashMap, VecDeque};
-use std::os::fd::RawFd;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
+use urma_provider_api::wrap::{WrapOps, WrapProvider, Wrapped};
 use urma_provider_api::*;
 
 /// The one call that goes wrong, and how.
@@ -45,10 +44,10 @@ pub(crate) enum Flaw {
 }
 
 pub(crate) fn flawed(flaw: Flaw) -> Arc<dyn Provider> {
-    Arc::new(Flawed {
+    Arc::new(Wrapped(Flawed {
         inner: crate::soft(&[]),
         flaw,
-    })
+    }))
 }
 
 struct Flawed {
@@ -69,14 +68,6 @@ struct Backlog {
     ready: VecDeque<Cr>,
 }
 
-macro_rules! forward {
-    ($($slot:ident($($argument:ident: $ty:ty),*) -> $result:ty;)*) => {$(
-        fn $slot(&self, $($argument: $ty),*) -> $result {
-            self.inner.$slot($($argument),*)
-        }
-    )*};
-}
-
 /// A slot that a flaw may replace.
 macro_rules! replaceable {
     ($flaw:ident, $slot:ident($($argument:ident: $ty:ty),*)) => {
@@ -89,13 +80,9 @@ macro_rules! replaceable {
     };
 }
 
-impl Provider for Flawed {
-    forward! {
-        name() -> &str;
-        init(attr: &InitAttr) -> Result<()>;
-        uninit() -> Result<()>;
-        devices() -> Result<Vec<Device>>;
-        delete_context(context: &dyn Ops) -> Result<()>;
+impl WrapProvider for Flawed {
+    fn inner(&self) -> &dyn Provider {
+        &*self.inner
     }
 
     fn query_device(&self, device: &Device) -> Result<DeviceAttr> {
@@ -107,41 +94,20 @@ impl Provider for Flawed {
     }
 
     fn create_context(&self, device: &Device, eid_index: u32) -> Result<Arc<dyn Ops>> {
-        Ok(Arc::new(Context {
+        Ok(Arc::new(Wrapped(Context {
             inner: self.inner.create_context(device, eid_index)?,
             flaw: self.flaw,
             segments: Mutex::default(),
             backlogs: Mutex::default(),
-        }))
+        })))
     }
 }
 
-impl ContextOps for Context {
-    forward! { info() -> ContextInfo; }
-}
-
-impl TpOps for Context {}
-
-impl JfcOps for Context {
-    forward! {
-        create_jfc(cfg: &JfcCfg) -> Result<JfcInfo>;
-        delete_jfc(jfc: JfcHandle) -> Result<()>;
+impl WrapOps for Context {
+    fn inner(&self) -> &dyn Ops {
+        &*self.inner
     }
-}
 
-impl JfsOps for Context {
-    forward! {
-        create_jfs(cfg: &JfsCfg) -> Result<JfsInfo>;
-        delete_jfs(jfs: JfsHandle) -> Result<()>;
-    }
-}
-
-impl JfrOps for Context {
-    forward! {
-        delete_jfr(jfr: JfrHandle) -> Result<()>;
-        import_jfr(remote: &RJetty, token: Option<Token>) -> Result<TargetInfo>;
-        unimport_jfr(target: TargetHandle) -> Result<()>;
-    }
     replaceable!(ModifyJfr, modify_jfr(jfr: JfrHandle, attr: &JfrAttr));
 
     fn create_jfr(&self, cfg: &JfrCfg) -> Result<JfrInfo> {
@@ -151,18 +117,7 @@ impl JfrOps for Context {
         }
         self.inner.create_jfr(&cfg)
     }
-}
 
-impl JettyOps for Context {
-    forward! {
-        import_jetty(remote: &RJetty, token: Option<Token>) -> Result<TargetInfo>;
-        unimport_jetty(target: TargetHandle) -> Result<()>;
-        modify_jetty(jetty: JettyHandle, attr: &JettyAttr) -> Result<()>;
-        query_jetty(jetty: JettyHandle) -> Result<(JettyCfg, JettyAttr)>;
-        unbind_jetty(jetty: JettyHandle) -> Result<()>;
-        create_jetty_grp(cfg: &JettyGrpCfg) -> Result<JettyGrpInfo>;
-        delete_jetty_grp(group: JettyGrpHandle) -> Result<()>;
-    }
     replaceable!(DeleteJetty, delete_jetty(jetty: JettyHandle));
     replaceable!(Bind, bind_jetty(jetty: JettyHandle, target: TargetHandle));
 
@@ -181,13 +136,7 @@ impl JettyOps for Context {
             _ => count,
         })
     }
-}
 
-impl SegmentOps for Context {
-    forward! {
-        import_seg(seg: &Seg, token: Option<Token>, cfg: &ImportSegCfg) -> Result<TargetSegInfo>;
-        unimport_seg(seg: TargetSegHandle) -> Result<()>;
-    }
     replaceable!(Unregister, unregister_seg(seg: SegHandle));
 
     unsafe fn register_seg(&self, asked: &SegCfg) -> Result<SegInfo> {
@@ -201,17 +150,7 @@ impl SegmentOps for Context {
         self.segments.lock().unwrap().push(info);
         Ok(info)
     }
-}
 
-impl EventOps for Context {
-    forward! {
-        create_jfce() -> Result<JfceInfo>;
-        delete_jfce(jfce: JfceHandle) -> Result<()>;
-        wait_jfc(jfce: JfceHandle, jfcs: &mut [JfcHandle], timeout: Option<Duration>) -> Result<usize>;
-        async_fd() -> Result<RawFd>;
-        get_async_event() -> Result<AsyncEvent>;
-        ack_async_event(event: &AsyncEvent) -> Result<()>;
-    }
     replaceable!(Rearm, rearm_jfc(jfc: JfcHandle, solicited_only: bool));
 
     fn ack_jfc(&self, events: &[(JfcHandle, u32)]) -> Result<()> {
@@ -220,27 +159,6 @@ impl EventOps for Context {
             Flaw::Acknowledged(then) => then(&*self.inner, events[0].0),
             _ => Ok(()),
         }
-    }
-}
-
-impl DataPathOps for Context {
-    unsafe fn post_jfs_wr(&self, jfs: JfsHandle, wrs: &[SendWr<'_>]) -> Result<(), ListError> {
-        // SAFETY: the caller's promise.
-        unsafe { self.inner.post_jfs_wr(jfs, wrs) }
-    }
-
-    unsafe fn post_jfr_wr(&self, jfr: JfrHandle, wrs: &[RecvWr<'_>]) -> Result<(), ListError> {
-        // SAFETY: the caller's promise.
-        unsafe { self.inner.post_jfr_wr(jfr, wrs) }
-    }
-
-    unsafe fn post_jetty_recv_wr(
-        &self,
-        jetty: JettyHandle,
-        wrs: &[RecvWr<'_>],
-    ) -> Result<(), ListError> {
-        // SAFETY: the caller's promise.
-        unsafe { self.inner.post_jetty_recv_wr(jetty, wrs) }
     }
 
     unsafe fn post_jetty_send_wr(
@@ -301,4 +219,55 @@ impl DataPathOps for Context {
             .for_each(|(slot, cr)| *slot = cr);
         Ok(count)
     }
+}
+
+/// Refuses `create_jfc` and `delete_jfs_batch`, and writes down what its hooks see.
+struct Hooked {
+    inner: Arc<dyn Ops>,
+    seen: Mutex<Vec<(&'static str, Option<Status>)>>,
+}
+
+impl WrapOps for Hooked {
+    fn inner(&self) -> &dyn Ops {
+        &*self.inner
+    }
+
+    fn before(&self, call: &'static str) -> Result<()> {
+        match call {
+            "create_jfc" | "delete_jfs_batch" => Err(Error::new(Status::ENOMEM, "refused")),
+            _ => Ok(()),
+        }
+    }
+
+    fn after(&self, call: &'static str, error: Option<&Error>) {
+        assert!(wrap::CONTROL_CALLS.contains(&call));
+        let status = error.map(Error::status);
+        self.seen.lock().unwrap().push((call, status));
+    }
+}
+
+pub(crate) fn hooks_surround_control_calls_only() {
+    let provider = crate::soft(&[]);
+    provider.init(&InitAttr::default()).unwrap();
+    let device = provider.devices().unwrap().remove(0);
+    let context = Wrapped(Hooked {
+        inner: provider.create_context(&device, 0).unwrap(),
+        seen: Mutex::default(),
+    });
+    context.create_jfc(&JfcCfg::new(1)).unwrap_err();
+    assert_eq!(context.delete_jfs_batch(&[]).unwrap_err().index, 0);
+    context.poll_jfc(JfcHandle::default(), &mut []).unwrap_err();
+    let jfce = context.create_jfce().unwrap().handle;
+    context.delete_jfce(jfce).unwrap();
+    context.delete_jfce(jfce).unwrap_err();
+    let expected = [
+        ("create_jfc", Some(Status::ENOMEM)),
+        ("delete_jfs_batch", Some(Status::ENOMEM)),
+        ("create_jfce", None),
+        ("delete_jfce", None),
+        ("delete_jfce", Some(Status::EINVAL)),
+    ];
+    assert_eq!(*context.0.seen.lock().unwrap(), expected);
+    // The refused call never ran, so the context owns nothing.
+    provider.delete_context(&context).unwrap();
 }
