@@ -41,6 +41,12 @@ pub(crate) struct Settings {
     /// Append the counters as JSON at exit; - is stderr [env: SOFT_URMA_STATS]
     #[arg(long, global = true, value_name = "FILE")]
     stats: Option<String>,
+    /// off (default), on or pedantic: find bugs that hardware would punish [env: SOFT_URMA_CHECK]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    check: Option<String>,
+    /// Findings and freedoms to leave out, by name [env: SOFT_URMA_ALLOW]
+    #[arg(long, global = true, value_name = "LIST")]
+    allow: Option<String>,
 }
 
 impl Settings {
@@ -57,6 +63,8 @@ impl Settings {
             ("--log", "SOFT_URMA_LOG", &self.log),
             ("--pcap", "SOFT_URMA_PCAP", &self.pcap),
             ("--stats", "SOFT_URMA_STATS", &self.stats),
+            ("--check", "SOFT_URMA_CHECK", &self.check),
+            ("--allow", "SOFT_URMA_ALLOW", &self.allow),
         ] {
             let Some(value) = value else { continue };
             match variable {

@@ -29,6 +29,8 @@ mod driver;
 
 mod engine;
 
+pub mod check;
+
 mod channel;
 mod wire;
 

@@ -14,6 +14,7 @@ use std::sync::Once;
 
 use urma_provider_api::{Error, Result};
 
+use crate::check::{self, Kind, Level};
 use crate::faults::Faults;
 use crate::observe;
 
@@ -24,9 +25,12 @@ const PROFILE: &str = "SOFT_URMA_PROFILE";
 const LOG: &str = "SOFT_URMA_LOG";
 const PCAP: &str = "SOFT_URMA_PCAP";
 const STATS: &str = "SOFT_URMA_STATS";
+const CHECK: &str = "SOFT_URMA_CHECK";
+const ALLOW: &str = "SOFT_URMA_ALLOW";
+const SEED: &str = "SOFT_URMA_SEED";
 
 /// Each variable, with a right value for its error messages.
-const VARIABLES: [(&str, &str); 7] = [
+const VARIABLES: [(&str, &str); 10] = [
     (ADDR, "127.0.0.1"),
     (PORT_BASE, "22528"),
     (FAULTS, "loss=5%,delay=200us"),
@@ -34,6 +38,9 @@ const VARIABLES: [(&str, &str); 7] = [
     (LOG, "warn"),
     (PCAP, "urma.pcap"),
     (STATS, "stats.jsonl"),
+    (CHECK, "on"),
+    (ALLOW, "shared_buffer,request_order"),
+    (SEED, "7"),
 ];
 
 /// The variables that the C libraries read.
@@ -98,6 +105,12 @@ pub struct Config {
     pub pcap: Option<PathBuf>,
     /// Where to append the counters at the end, as JSON: `SOFT_URMA_STATS`. `-` is stderr.
     pub stats: Option<PathBuf>,
+    /// How strictly to [check] the program: `SOFT_URMA_CHECK`.
+    pub check: Level,
+    /// Findings and freedoms to leave out: `SOFT_URMA_ALLOW`.
+    pub allow: Vec<Kind>,
+    /// Seeds the freedoms, and faults that have no seed of their own: `SOFT_URMA_SEED`.
+    pub seed: Option<u64>,
 }
 
 impl Default for Config {
@@ -110,6 +123,9 @@ impl Default for Config {
             log: None,
             pcap: None,
             stats: None,
+            check: Level::default(),
+            allow: Vec::new(),
+            seed: None,
         }
     }
 }
@@ -177,6 +193,9 @@ impl Config {
             }
             PCAP => self.pcap = given.map(PathBuf::from),
             STATS => self.stats = given.map(PathBuf::from),
+            CHECK => self.check = given.map_or(Ok(default.check), str::parse)?,
+            ALLOW => self.allow = check::parse_kinds(value)?,
+            SEED => self.seed = given.map(parse_seed).transpose()?,
             _ => {
                 let known = VARIABLES.map(|(name, _)| name).join(", ");
                 return Err(Error::invalid(format!(
@@ -221,6 +240,14 @@ fn warn_of_unknown_variables() {
 
 fn blame(variable: &str, error: &Error) -> Error {
     Error::new(error.status(), format!("{variable}: {}", error.reason()))
+}
+
+fn parse_seed(text: &str) -> Result<u64> {
+    text.parse().map_err(|_| {
+        Error::invalid(format!(
+            "`{text}` is not a seed; write a whole number, like `7`"
+        ))
+    })
 }
 
 fn parse_port_base(text: &str) -> Result<u16> {

@@ -11,6 +11,7 @@ use urma_provider_api::{
     Result, Status, TransportType,
 };
 
+use crate::check::{Finding, Journal, Kind};
 use crate::config::Config;
 use crate::context::Context;
 use crate::counters::Tally;
@@ -31,6 +32,7 @@ pub struct SoftProvider(Arc<Shared>);
 struct Shared {
     config: Config,
     host: Arc<dyn Host>,
+    journal: Journal,
     state: Mutex<State>,
 }
 
@@ -71,6 +73,7 @@ impl SoftProvider {
             ..State::default()
         });
         Self(Arc::new(Shared {
+            journal: Journal::new(config.check, &config.allow),
             config,
             host,
             state,
@@ -107,14 +110,18 @@ impl SoftProvider {
         self.0.state.lock().total().named()
     }
 
+    /// The mistakes and hazards so far, each once for each place in the program.
+    pub fn findings(&self) -> Vec<Finding> {
+        self.0.journal.findings()
+    }
+
     /// For the C library: reports a sign that the program was built with other struct layouts.
     #[doc(hidden)]
     pub fn note_foreign_abi(&self, sign: &str) {
-        let tally = &mut self.0.state.lock().tally;
-        tally.mistake_foreign_abi += 1;
-        if tally.mistake_foreign_abi.is_power_of_two() {
-            tracing::warn!(target: "soft_urma", "mistake: {sign}");
-        }
+        self.0.state.lock().tally.mistake_foreign_abi += 1;
+        self.0
+            .journal
+            .report(Kind::ForeignAbi, format_args!("{sign}"));
     }
 
     /// Counts and logs the refusal of a call that no context serves.
@@ -201,6 +208,7 @@ impl SoftProvider {
             config,
             host,
             state,
+            ..
         } = &*self.0;
         let mut state = state.lock();
         let faults = state.faults.clone();
@@ -277,7 +285,7 @@ impl Shared {
     }
 
     fn fault_seed(&self, faults: &Faults) -> u64 {
-        faults.seed.unwrap_or_else(|| {
+        faults.seed.or(self.config.seed).unwrap_or_else(|| {
             let seed = self.random() >> 32;
             if faults.is_random() && self.host.is_real() {
                 observe::say(format_args!("faults take seed={seed}"));
@@ -288,6 +296,7 @@ impl Shared {
 
     /// Appends the counts since the last line, if there is no line yet or anything to add.
     fn write_stats(&self, state: &mut State, has_line: bool) {
+        self.journal.finish();
         let Some(path) = &self.config.stats else {
             return;
         };
@@ -356,7 +365,8 @@ impl Provider for SoftProvider {
             let holding = census
                 .map(|census| format!(", with {census}"))
                 .unwrap_or_default();
-            tracing::warn!(target: "soft_urma", "mistake: a context was still open at uninit{holding}");
+            let line = format_args!("a context was still open at uninit{holding}");
+            self.0.journal.report(Kind::AliveAtUninit, line);
             state.tally.mistake_alive_at_uninit += 1;
             state.tally = state.tally.plus(driver.close());
         }
