@@ -50,7 +50,7 @@ mod time;
 pub use config::{Config, Profile};
 pub use faults::{FailedOp, Faults, OpKind, Partition, Period};
 #[doc(hidden)] // For the segments of the `urma` crate.
-pub use memory::copy_in_bulk;
+pub use memory::Region;
 // For the C libraries, which refuse some calls themselves.
 #[doc(hidden)]
 pub use observe::LogLimit;

@@ -15,7 +15,7 @@ const WORD: usize = size_of::<u64>();
 
 /// Registered memory.
 #[derive(Debug)]
-pub(crate) struct Region {
+pub struct Region {
     start: usize,
     len: usize,
 }
@@ -25,18 +25,21 @@ impl Region {
     ///
     /// # Safety
     /// The range must meet the contract of `register_seg` for as long as the region lives.
-    pub(crate) unsafe fn new(va: u64, len: u64) -> Option<Self> {
+    pub unsafe fn new(va: u64, len: u64) -> Option<Self> {
         let (start, len) = (usize::try_from(va).ok()?, usize::try_from(len).ok()?);
         start.checked_add(len)?;
         (start != 0 && len != 0).then_some(Self { start, len })
     }
 
-    pub(crate) fn start(&self) -> u64 {
+    /// The address of its first byte.
+    #[inline]
+    pub fn start(&self) -> u64 {
         self.start as u64
     }
 
     /// The `len` bytes at `addr`, if they lie inside.
-    pub(crate) fn slice(&self, addr: u64, len: usize) -> Option<Slice<'_>> {
+    #[inline]
+    pub fn slice(&self, addr: u64, len: usize) -> Option<Slice<'_>> {
         let addr = usize::try_from(addr).ok()?;
         let offset = addr.checked_sub(self.start)?;
         (len <= self.len.checked_sub(offset)?).then_some(Slice {
@@ -49,7 +52,7 @@ impl Region {
 
 /// Bytes inside a live [`Region`].
 #[derive(Clone, Copy)]
-pub(crate) struct Slice<'a> {
+pub struct Slice<'a> {
     addr: usize,
     len: usize,
     region: &'a Region,
@@ -99,34 +102,62 @@ impl Slice<'_> {
 
     /// Appends a copy of the bytes to `out`.
     pub(crate) fn append_to(self, out: &mut Vec<u8>) {
-        let (head, words) = (self.head_len(), self.words());
         out.reserve(self.len);
-        self.append_part(0..head, out);
-        let spare = out.spare_capacity_mut().as_mut_ptr().cast::<u64>();
-        // SAFETY: room for the whole slice was reserved above.
-        if !unsafe { copy_in_bulk(words.as_ptr().cast(), spare.cast(), words.len()) } {
-            for (index, word) in words.iter().enumerate() {
-                // SAFETY: as above.
-                unsafe { spare.add(index).write_unaligned(word.load(Relaxed)) };
-            }
+        // SAFETY: room for the whole slice has just been reserved, and the copy initialises it.
+        unsafe {
+            self.copy_to(out.as_mut_ptr().add(out.len()));
+            out.set_len(out.len() + self.len);
         }
-        // SAFETY: the copy initialised exactly these bytes.
-        unsafe { out.set_len(out.len() + words.len() * WORD) };
-        self.append_part(head + words.len() * WORD..self.len, out);
     }
 
-    fn append_part(self, part: std::ops::Range<usize>, out: &mut Vec<u8>) {
+    /// Fills `out`, which is as long as the slice.
+    pub fn load(self, out: &mut [u8]) {
+        assert_eq!(out.len(), self.len);
+        // SAFETY: `out` has the room, and plain bytes cannot lie in a region.
+        unsafe { self.copy_to(out.as_mut_ptr()) };
+    }
+
+    /// # Safety
+    /// `to` must have room for the slice, outside the region.
+    #[inline]
+    unsafe fn copy_to(self, to: *mut u8) {
+        let (head, words) = (self.head_len(), self.words());
+        // SAFETY: the head, the words and the tail make up the slice, for which there is room.
+        unsafe {
+            self.copy_part_to(0..head, to);
+            let body = to.add(head).cast::<u64>();
+            if !copy_in_bulk(words.as_ptr().cast(), body.cast(), words.len()) {
+                for (index, word) in words.iter().enumerate() {
+                    body.add(index).write_unaligned(word.load(Relaxed));
+                }
+            }
+            self.copy_part_to(head + words.len() * WORD..self.len, to);
+        }
+    }
+
+    /// Copies less than a word, to the same offsets from `to`.
+    ///
+    /// # Safety
+    /// As for `copy_to`.
+    #[inline]
+    unsafe fn copy_part_to(self, part: std::ops::Range<usize>, to: *mut u8) {
         if part.is_empty() {
             return;
         }
-        match self.word_around(part.start) {
-            Some((word, at)) => out.extend(&word.load(Relaxed).to_ne_bytes()[at..at + part.len()]),
-            None => out.extend(self.bytes()[part].iter().map(|byte| byte.load(Relaxed))),
+        let around = self.word_around(part.start);
+        let loaded = around.map(|(word, at)| (word.load(Relaxed).to_ne_bytes(), at));
+        for (index, offset) in part.enumerate() {
+            let byte = match loaded {
+                Some((bytes, at)) => bytes[at + index],
+                None => self.bytes()[offset].load(Relaxed),
+            };
+            // SAFETY: the offset lies inside the slice.
+            unsafe { to.add(offset).write(byte) };
         }
     }
 
     /// Stores `data`, which is as long as the slice. Whoever sees the last byte sees all of it.
-    pub(crate) fn store(self, data: &[u8]) {
+    pub fn store(self, data: &[u8]) {
         assert_eq!(data.len(), self.len);
         let (head, rest) = data.split_at(self.head_len());
         let (chunks, tail) = rest.as_chunks::<WORD>();
@@ -204,7 +235,7 @@ impl Slice<'_> {
 /// # Safety
 /// Both ranges must be valid and apart, and whichever of them is shared must be aligned.
 #[inline]
-pub unsafe fn copy_in_bulk(from: *const u8, to: *mut u8, words: usize) -> bool {
+unsafe fn copy_in_bulk(from: *const u8, to: *mut u8, words: usize) -> bool {
     if cfg!(not(target_arch = "x86_64")) || words < 64 {
         return false;
     }
@@ -310,6 +341,9 @@ mod tests {
             assert_eq!(words.bytes(), expected);
             let mut read = vec![7];
             slice.append_to(&mut read);
+            assert_eq!(read[1..], data);
+            read.fill(0);
+            slice.load(&mut read[1..]);
             assert_eq!(read[1..], data);
         }
     }

@@ -1,16 +1,15 @@
 //! Memory that a device may read and write at any time, and so is reached only as atomics.
 //!
-//! Racing atomics must be of one size. So here, as in soft-urma, a whole word is always reached as a
-//! word, and the bytes after the last one as bytes.
+//! Racing atomics must be of one size, so copies go through the code that soft-urma uses itself.
 
 #![allow(unsafe_code)]
 
 use std::io;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU64, fence};
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU64, fence};
 
-use soft_urma::copy_in_bulk;
+use soft_urma::Region;
 
 const WORD: usize = size_of::<u64>();
 
@@ -18,6 +17,7 @@ const WORD: usize = size_of::<u64>();
 pub(crate) struct Memory {
     start: NonNull<AtomicU64>,
     len: usize,
+    region: Region,
 }
 
 // SAFETY: It owns its mapping, and hands out only atomics.
@@ -31,10 +31,12 @@ impl Memory {
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: An anonymous mapping at an address of the kernel's choice overlaps nothing.
         let start = unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, -1, 0) };
-        match NonNull::new(start.cast()) {
-            Some(first) if start != libc::MAP_FAILED => Ok(Self { start: first, len }),
-            _ => Err(io::Error::last_os_error()),
-        }
+        let start = NonNull::new(start.cast::<AtomicU64>()).filter(|_| start != libc::MAP_FAILED);
+        let start = start.ok_or_else(io::Error::last_os_error)?;
+        // SAFETY: The mapping lives as long as the region, and is reached only as atomics.
+        let region = unsafe { Region::new(start.as_ptr().expose_provenance() as u64, len as u64) };
+        let region = region.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(Self { start, len, region })
     }
 
     #[inline]
@@ -53,13 +55,6 @@ impl Memory {
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len / WORD) }
     }
 
-    /// The bytes after the last whole word.
-    fn remainder(&self) -> &[AtomicU8] {
-        let start = self.start.as_ptr().wrapping_add(self.len / WORD);
-        // SAFETY: As in `words`.
-        unsafe { std::slice::from_raw_parts(start.cast(), self.len % WORD) }
-    }
-
     /// Panics unless the `len` bytes from `offset` are all inside.
     #[inline]
     #[track_caller]
@@ -74,17 +69,8 @@ impl Memory {
     #[track_caller]
     pub(crate) fn read(&self, offset: usize, out: &mut [u8]) {
         self.check(offset, out.len());
-        let (head, rest) = out.split_at_mut(head_len(offset, out.len()));
-        let (body, tail) = rest.as_chunks_mut::<WORD>();
-        self.load_part(offset, head);
-        let words = self.whole_words(offset, body.len());
-        // SAFETY: Both are `words.len()` words long, and `out` cannot lie in the mapping.
-        if !unsafe { copy_in_bulk(words.as_ptr().cast(), body.as_mut_ptr().cast(), words.len()) } {
-            for (bytes, word) in body.iter_mut().zip(words) {
-                *bytes = word.load(Relaxed).to_ne_bytes();
-            }
-        }
-        self.load_part(offset + head.len() + body.len() * WORD, tail);
+        let slice = self.region.slice(self.addr() + offset as u64, out.len());
+        slice.expect("the range was checked").load(out);
         // A caller that saw a WRITE's last byte may go on to read the rest.
         fence(Acquire);
     }
@@ -92,65 +78,10 @@ impl Memory {
     #[track_caller]
     pub(crate) fn write(&self, offset: usize, data: &[u8]) {
         self.check(offset, data.len());
-        let (head, rest) = data.split_at(head_len(offset, data.len()));
-        let (body, tail) = rest.as_chunks::<WORD>();
         // A peer that sees these bytes also sees the caller's earlier writes.
         fence(Release);
-        self.store_part(offset, head);
-        let words = self.whole_words(offset, body.len());
-        let to = words.as_ptr().cast_mut().cast();
-        // SAFETY: As in `read`, and atomics may be written through `&`.
-        if !unsafe { copy_in_bulk(body.as_ptr().cast(), to, words.len()) } {
-            for (bytes, word) in body.iter().zip(words) {
-                word.store(u64::from_ne_bytes(*bytes), Relaxed);
-            }
-        }
-        self.store_part(offset + data.len() - tail.len(), tail);
-    }
-
-    /// The first `count` words that start at `offset` or later.
-    #[inline]
-    fn whole_words(&self, offset: usize, count: usize) -> &[AtomicU64] {
-        match count {
-            0 => &[],
-            _ => &self.words()[offset.div_ceil(WORD)..][..count],
-        }
-    }
-
-    /// Reads less than a word, crossing no boundary.
-    #[inline]
-    fn load_part(&self, offset: usize, out: &mut [u8]) {
-        let at = offset % WORD;
-        match self.words().get(offset / WORD) {
-            _ if out.is_empty() => {}
-            Some(word) => out.copy_from_slice(&word.load(Relaxed).to_ne_bytes()[at..][..out.len()]),
-            None => {
-                for (value, byte) in out.iter_mut().zip(&self.remainder()[at..]) {
-                    *value = byte.load(Relaxed);
-                }
-            }
-        }
-    }
-
-    /// Changes some bytes of a word without undoing what others store to the rest of it meanwhile.
-    #[inline]
-    fn store_part(&self, offset: usize, data: &[u8]) {
-        let at = offset % WORD;
-        match self.words().get(offset / WORD) {
-            _ if data.is_empty() => {}
-            Some(word) => {
-                _ = word.fetch_update(Relaxed, Relaxed, |old| {
-                    let mut bytes = old.to_ne_bytes();
-                    bytes[at..][..data.len()].copy_from_slice(data);
-                    Some(u64::from_ne_bytes(bytes))
-                });
-            }
-            None => {
-                for (value, byte) in data.iter().zip(&self.remainder()[at..]) {
-                    byte.store(*value, Relaxed);
-                }
-            }
-        }
+        let slice = self.region.slice(self.addr() + offset as u64, data.len());
+        slice.expect("the range was checked").store(data);
     }
 }
 
@@ -159,11 +90,6 @@ impl Drop for Memory {
         // SAFETY: This is the mapping from `new`, and no borrow of it outlives `self`.
         unsafe { libc::munmap(self.start.as_ptr().cast(), self.len) };
     }
-}
-
-/// How many of the `len` bytes from `offset` come before the next word boundary.
-fn head_len(offset: usize, len: usize) -> usize {
-    len.min(offset.wrapping_neg() % WORD)
 }
 
 #[cfg(test)]
