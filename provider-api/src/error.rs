@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::Cr;
+
 status_code! {
     /// `urma_status_t`: an errno value, or [`FAIL`](Self::FAIL). Always positive.
     pub struct Status(i32) {
@@ -30,12 +32,13 @@ status_code! {
     }
 }
 
-/// A refused call: the status that liburma would return, and why.
+/// A refused call or a failed request: the status that liburma would return, and why.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{reason} ({status})")]
 pub struct Error {
     status: Status,
     reason: Cow<'static, str>,
+    record: Option<Box<Cr>>,
 }
 
 impl Error {
@@ -44,6 +47,17 @@ impl Error {
         Self {
             status,
             reason: reason.into(),
+            record: None,
+        }
+    }
+
+    /// The [`FAIL`](Status::FAIL) of a request or a receive that ended with this record.
+    pub fn failed(cr: Cr) -> Self {
+        let kind = if cr.is_recv() { "receive" } else { "request" };
+        let reason = format!("{kind} {} ended with {}", cr.user_ctx, cr.status);
+        Self {
+            record: Some(Box::new(cr)),
+            ..Self::new(Status::FAIL, reason)
         }
     }
 
@@ -65,6 +79,11 @@ impl Error {
     /// The cause, in the caller's terms.
     pub fn reason(&self) -> &str {
         &self.reason
+    }
+
+    /// The record of the request that failed, whose status says how. A refused call has none.
+    pub fn record(&self) -> Option<&Cr> {
+        self.record.as_deref()
     }
 
     /// This error, as that of element `index` of a list.

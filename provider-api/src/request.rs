@@ -215,6 +215,9 @@ pub struct SendWr<'a> {
     pub target_hint: u8,
     /// Comes back in the record.
     pub user_ctx: u64,
+    /// What logs show in place of `user_ctx`, when a library has replaced its caller's with a
+    /// number of its own. Not part of URMA.
+    pub shown_ctx: Option<u64>,
 }
 
 impl<'a> SendWr<'a> {
@@ -227,6 +230,7 @@ impl<'a> SendWr<'a> {
             place_order: PlaceOrder::None,
             target_hint: 0,
             user_ctx,
+            shown_ctx: None,
         }
     }
 }
@@ -239,11 +243,18 @@ pub struct RecvWr<'a> {
     pub dst: &'a [Sge],
     /// Comes back in the record.
     pub user_ctx: u64,
+    /// What logs show in place of `user_ctx`, when a library has replaced its caller's with a
+    /// number of its own. Not part of URMA.
+    pub shown_ctx: Option<u64>,
 }
 
 impl<'a> RecvWr<'a> {
     /// A receive into `dst`.
     pub const fn new(dst: &'a [Sge], user_ctx: u64) -> Self {
-        Self { dst, user_ctx }
+        Self {
+            dst,
+            user_ctx,
+            shown_ctx: None,
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! An open device.
 
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
 use urma_provider_api::{AsyncEvent, ContextInfo, NetAddr, Ops, TpAttrValue, TpQuery};
 
-use crate::{Counters, Device, DeviceAttr, Eid, Result, Status, Urma, sys};
+use crate::device::{self, DeviceChoice};
+use crate::{Counters, Device, DeviceAttr, Eid, Result, Status, TpType, Urma, sys};
 
 /// A device, opened on one EID: the parent of every queue, segment and import.
 #[derive(Clone)]
@@ -17,18 +18,43 @@ struct Inner {
     info: ContextInfo,
     device: Device,
     attr: DeviceAttr,
+    tp_type: TpType,
     urma: Urma,
 }
 
+impl Urma {
+    /// Opens the device and the EID that its [`Options`](crate::Options) chose. With no choice, that
+    /// is a bonding device if there is one, or else the first with an active port, on its first EID.
+    pub fn open(&self) -> Result<Context> {
+        self.open_with(self.device_choice())
+    }
+
+    /// Opens what `choice` comes to, whatever the options chose.
+    pub fn open_with(&self, choice: &DeviceChoice) -> Result<Context> {
+        let (device, eid) = self.find_device(choice)?;
+        Context::open(self, &device, eid.index, choice.tp_type)
+    }
+
+    /// Opens a device on one of its EIDs.
+    pub fn open_device(&self, device: &Device, eid_index: u32) -> Result<Context> {
+        Context::open(self, device, eid_index, self.device_choice().tp_type)
+    }
+}
+
 impl Context {
-    pub(crate) fn open(urma: &Urma, device: &Device, eid_index: u32) -> Result<Self> {
+    fn open(urma: &Urma, device: &Device, eid_index: u32, tp_type: Option<TpType>) -> Result<Self> {
         let attr = urma.query_device(device)?;
+        let tp_type = match tp_type {
+            Some(chosen) => device::check_tp_type(chosen)?,
+            None => device::default_tp_type(device, &attr.cap, &urma.devices()?),
+        };
         let ops = urma.provider().create_context(device, eid_index)?;
         Ok(Self(Arc::new(Inner {
             info: ops.info(),
             ops,
             device: device.clone(),
             attr,
+            tp_type,
             urma: urma.clone(),
         })))
     }
@@ -63,6 +89,20 @@ impl Context {
         self.0.info.eid
     }
 
+    /// The transport type of its RM and RC queues, unless their builders say otherwise.
+    pub fn tp_type(&self) -> TpType {
+        self.0.tp_type
+    }
+
+    /// The longest reliable SEND over `tp_type`, in bytes. CTP carries at most 4 KiB.
+    pub fn max_send_len(&self, tp_type: TpType) -> u64 {
+        let of_the_device = self.attr().cap.max_msg_size;
+        match tp_type {
+            TpType::Ctp => of_the_device.min(4096),
+            _ => of_the_device,
+        }
+    }
+
     /// What the provider has counted for it, such as `retransmissions`. Empty on hardware.
     pub fn counters(&self) -> Counters {
         self.ops().counters()
@@ -86,7 +126,7 @@ impl Context {
     }
 
     fn poll_for_event(&self, timeout: Duration) -> Result<Option<AsyncEvent>> {
-        sys::poll([(self.event_fd()?, libc::POLLIN)], Some(timeout))
+        sys::wait_readable([self.as_event_fd()?], timeout)
             .map_err(|error| sys::failure("wait for an event", &error))?;
         match self.ops().get_async_event() {
             Err(error) if error.status() == Status::FAIL => Ok(None), // None waits (EVT-1).
@@ -96,7 +136,14 @@ impl Context {
 
     /// The descriptor that is readable while an asynchronous event waits.
     pub fn event_fd(&self) -> Result<RawFd> {
-        let fd = self.ops().async_fd()?;
+        Ok(self.as_event_fd()?.as_raw_fd())
+    }
+
+    /// [`event_fd`](Self::event_fd), borrowed.
+    #[allow(unsafe_code)]
+    pub fn as_event_fd(&self) -> Result<BorrowedFd<'_>> {
+        // SAFETY: The provider keeps it open until the context is deleted.
+        let fd = unsafe { BorrowedFd::borrow_raw(self.ops().async_fd()?) };
         sys::set_nonblocking(fd).map_err(|error| sys::failure("set up for events", &error))?;
         Ok(fd)
     }

@@ -51,6 +51,7 @@ impl JettyGroup {
         let cfg = &self.0.info.cfg;
         let mut queue = RJetty::new(self.id(), TargetType::JettyGroup, TransMode::Rm);
         queue.policy = cfg.policy;
+        queue.tp_type = self.context().tp_type();
         queue.token_policy = cfg.token_policy;
         QueueDescriptor::new(queue, cfg.token)
     }

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use soft_urma::SoftProvider;
-use urma_provider_api::{InitAttr, Provider};
+use urma_provider_api::{EidInfo, InitAttr, Provider};
 
-use crate::{Context, Device, DeviceAttr, Error, Result, Status};
+use crate::device::{self, DeviceChoice};
+use crate::{Device, DeviceAttr, Result, Status};
 
 /// The providers that this crate has started, once for each user. `init` does not nest (INIT-1).
 static STARTED: Mutex<Vec<Arc<dyn Provider>>> = Mutex::new(Vec::new());
@@ -21,6 +22,7 @@ pub struct Urma(Arc<Session>);
 struct Session {
     provider: Arc<dyn Provider>,
     reason: String,
+    choice: DeviceChoice,
 }
 
 impl Urma {
@@ -43,10 +45,15 @@ impl Urma {
     /// # Ok::<(), urma::Error>(())
     /// ```
     pub fn with_provider(provider: Arc<dyn Provider>) -> Result<Self> {
-        Self::start(provider, "the program supplied it".into())
+        let reason = "the program supplied it".into();
+        Self::start(provider, reason, DeviceChoice::default())
     }
 
-    pub(crate) fn start(provider: Arc<dyn Provider>, reason: String) -> Result<Self> {
+    pub(crate) fn start(
+        provider: Arc<dyn Provider>,
+        reason: String,
+        choice: DeviceChoice,
+    ) -> Result<Self> {
         let mut started = STARTED.lock();
         if started.iter().any(|other| Arc::ptr_eq(other, &provider)) {
             started.push(provider.clone());
@@ -57,7 +64,11 @@ impl Urma {
                 Err(error) => return Err(error),
             }
         }
-        Ok(Self(Arc::new(Session { provider, reason })))
+        Ok(Self(Arc::new(Session {
+            provider,
+            reason,
+            choice,
+        })))
     }
 
     /// The provider itself, started. Its `name` is `soft` or `hw` for the built-in ones.
@@ -75,9 +86,11 @@ impl Urma {
         &self.0.reason
     }
 
-    /// The provider's devices. None is ENODEV (INIT-2).
+    /// The provider's devices, sorted by name, `udma2` before `udma10`. None is ENODEV (INIT-2).
     pub fn devices(&self) -> Result<Vec<Device>> {
-        self.provider().devices()
+        let mut devices = self.provider().devices()?;
+        device::sort(&mut devices);
+        Ok(devices)
     }
 
     /// A device's limits and ports.
@@ -85,19 +98,15 @@ impl Urma {
         self.provider().query_device(device)
     }
 
-    /// Opens the first device that has an EID, on its first EID.
-    pub fn open(&self) -> Result<Context> {
-        let devices = self.devices()?;
-        let (device, eid) = devices
-            .iter()
-            .find_map(|device| Some((device, device.eids.first()?)))
-            .ok_or_else(|| Error::new(Status::ENODEV, "no URMA device has an EID"))?;
-        self.open_device(device, eid.index)
+    /// The device and the EID that `choice` comes to. If there is none, the ENODEV lists what there
+    /// is.
+    pub fn find_device(&self, choice: &DeviceChoice) -> Result<(Device, EidInfo)> {
+        choice.find(self.devices()?, |device| self.query_device(device))
     }
 
-    /// Opens a device on one of its EIDs.
-    pub fn open_device(&self, device: &Device, eid_index: u32) -> Result<Context> {
-        Context::open(self, device, eid_index)
+    /// The choice that it was started with, which [`open`](Self::open) follows.
+    pub fn device_choice(&self) -> &DeviceChoice {
+        &self.0.choice
     }
 }
 

@@ -33,10 +33,10 @@ struct Inner {
 }
 
 impl Jetty {
-    /// Prepares a jetty that reports its requests to `jfc`, and receives through `jfr`, whose mode
-    /// and token it takes.
+    /// Prepares a jetty that reports its requests to `jfc`, and receives through `jfr`, whose mode,
+    /// token and transport type it takes.
     pub fn builder<'a>(jfc: &'a Jfc, jfr: &'a Jfr) -> JettyBuilder<'a> {
-        let mut send_cfg = jfs::default_cfg(jfc, jfr.cfg().trans_mode);
+        let mut send_cfg = jfs::default_cfg(jfc, jfr.cfg().trans_mode, jfr.tp_type());
         send_cfg.order_type = jfr.cfg().order_type;
         JettyBuilder {
             cfg: JettyCfg::new(send_cfg, jfr.handle()),

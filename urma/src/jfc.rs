@@ -141,8 +141,7 @@ impl Jfc {
 
     /// Waits for one record of a request that succeeded.
     ///
-    /// No record is ETIMEOUT, and a failed request is FAIL, with its status in the message. To
-    /// handle such failures, use [`wait`](Self::wait).
+    /// No record is ETIMEOUT, and a failed request is FAIL, with its [record](Error::record).
     pub fn complete(&self, timeout: Duration) -> Result<Cr> {
         let mut crs = [Cr::default()];
         match (self.wait(&mut crs, timeout)?, crs[0]) {
@@ -151,11 +150,7 @@ impl Jfc {
                 format!("no request completed within {timeout:?}"),
             )),
             (_, cr) if cr.status == CrStatus::SUCCESS => Ok(cr),
-            (_, cr) => {
-                let kind = if cr.is_recv() { "receive" } else { "request" };
-                let reason = format!("{kind} {} ended with {}", cr.user_ctx, cr.status);
-                Err(Error::new(Status::FAIL, reason))
-            }
+            (_, cr) => Err(Error::failed(cr)),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Channels of completion events.
 
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,6 +49,14 @@ impl Jfce {
 
     pub(crate) fn handle(&self) -> JfceHandle {
         self.0.info.handle
+    }
+}
+
+impl AsFd for Jfce {
+    #[allow(unsafe_code)]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: The provider keeps it open until the JFCE is deleted.
+        unsafe { BorrowedFd::borrow_raw(self.as_raw_fd()) }
     }
 }
 

@@ -10,8 +10,8 @@ use crate::jfc::Attachment;
 use crate::ledger::Ledger;
 use crate::segment::{policy_and_token, random_token};
 use crate::{
-    Buffers, Context, JettyId, Jfc, JfrState, ListError, QueueDescriptor, Result, Token, TransMode,
-    post,
+    Buffers, Context, JettyId, Jfc, JfrState, ListError, QueueDescriptor, Result, Token, TpType,
+    TransMode, device, post,
 };
 
 /// A receive queue, which a [`Jfs`](crate::Jfs) can address and any number of jetties can share.
@@ -20,6 +20,7 @@ pub struct Jfr(Arc<Inner>);
 
 struct Inner {
     info: JfrInfo,
+    tp_type: TpType,
     records: Arc<Attachment>,
     deleted: bool,
 }
@@ -28,7 +29,8 @@ impl Jfr {
     /// Prepares a JFR whose records go to `jfc`.
     pub fn builder(jfc: &Jfc, mode: TransMode) -> JfrBuilder<'_> {
         let cfg = JfrCfg::new(jfc.handle(), mode, 64);
-        JfrBuilder { jfc, cfg }.token(Some(random_token()))
+        let tp_type = jfc.context().tp_type();
+        JfrBuilder { jfc, cfg, tp_type }.token(Some(random_token()))
     }
 
     /// Its context.
@@ -50,6 +52,11 @@ impl Jfr {
     /// What was granted: at least what was asked for.
     pub fn cfg(&self) -> &JfrCfg {
         &self.0.info.cfg
+    }
+
+    /// The transport type that its descriptor asks peers to use.
+    pub fn tp_type(&self) -> TpType {
+        self.0.tp_type
     }
 
     /// What a peer needs to send to it from a JFS, including its token.
@@ -110,6 +117,7 @@ impl Jfr {
         let cfg = self.cfg();
         let mut queue = RJetty::new(id, kind, cfg.trans_mode);
         queue.order_type = cfg.order_type;
+        queue.tp_type = self.tp_type();
         queue.token_policy = cfg.token_policy;
         QueueDescriptor::new(queue, cfg.token)
     }
@@ -133,6 +141,7 @@ impl Drop for Inner {
 pub struct JfrBuilder<'a> {
     jfc: &'a Jfc,
     cfg: JfrCfg,
+    tp_type: TpType,
 }
 
 impl JfrBuilder<'_> {
@@ -167,6 +176,13 @@ impl JfrBuilder<'_> {
         self
     }
 
+    /// RTP or CTP, for it and the jetties that share it; the [context's](Context::tp_type) unless
+    /// set. UM always uses UTP.
+    pub fn tp_type(mut self, tp_type: TpType) -> Self {
+        self.tp_type = tp_type;
+        self
+    }
+
     /// The id to take, such as a well-known one. Creation fails if it is taken (NEW-15).
     pub fn id(mut self, id: u32) -> Self {
         self.cfg.id = id;
@@ -176,11 +192,16 @@ impl JfrBuilder<'_> {
     /// Creates it.
     pub fn build(self) -> Result<Jfr> {
         let context = self.jfc.context();
+        let tp_type = match self.cfg.trans_mode {
+            TransMode::Um => TpType::Utp,
+            _ => device::check_tp_type(self.tp_type)?,
+        };
         let depth = self.cfg.depth.min(context.attr().cap.max_jfr_depth);
         let records = self.jfc.attach(&Ledger::new(depth, false))?;
         let info = context.ops().create_jfr(&self.cfg)?;
         Ok(Jfr(Arc::new(Inner {
             info,
+            tp_type,
             records,
             deleted: false,
         })))

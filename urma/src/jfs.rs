@@ -10,7 +10,8 @@ use crate::jfc::Attachment;
 use crate::ledger::Ledger;
 use crate::post::{self, Sender};
 use crate::{
-    Context, Cr, Error, JettyId, JettyState, Jfc, ListError, Request, Result, Status, TransMode,
+    Context, Cr, Error, JettyId, JettyState, Jfc, ListError, Request, Result, Status, TpType,
+    TransMode,
 };
 
 /// A standalone RM or UM send queue, which addresses JFRs.
@@ -28,7 +29,7 @@ struct Inner {
 impl Jfs {
     /// Prepares a JFS whose records go to `jfc`.
     pub fn builder(jfc: &Jfc, mode: TransMode) -> JfsBuilder<'_> {
-        let cfg = default_cfg(jfc, mode);
+        let cfg = default_cfg(jfc, mode, jfc.context().tp_type());
         JfsBuilder { jfc, cfg, id: 0 }
     }
 
@@ -158,12 +159,13 @@ fn create_with_id(ops: &dyn Ops, cfg: &JfsCfg, id: u32) -> Result<JfsInfo> {
         })
 }
 
-pub(crate) fn default_cfg(jfc: &Jfc, mode: TransMode) -> JfsCfg {
+pub(crate) fn default_cfg(jfc: &Jfc, mode: TransMode, tp_type: TpType) -> JfsCfg {
     let cap = &jfc.context().attr().cap;
     let mut cfg = JfsCfg::new(jfc.handle(), mode, 64);
     cfg.max_inline_data = cap.max_jfs_inline_len.min(64);
-    let path = match mode {
-        TransMode::Um => TpTypes::UTP,
+    let path = match (mode, tp_type) {
+        (TransMode::Um, _) => TpTypes::UTP,
+        (_, TpType::Ctp) => TpTypes::CTP,
         _ => TpTypes::RTP,
     };
     let mut priorities = cap.priority_info.iter();

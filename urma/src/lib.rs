@@ -31,6 +31,7 @@ pub mod stream;
 
 mod context;
 mod descriptor;
+mod device;
 mod group;
 mod import;
 mod init;
@@ -52,6 +53,7 @@ mod sys;
 
 pub use context::Context;
 pub use descriptor::{QueueDescriptor, SegmentDescriptor};
+pub use device::{DeviceChoice, EidChoice};
 pub use group::{JettyGroup, JettyGroupBuilder};
 pub use import::{RemoteAddr, RemoteSegment, Target};
 pub use init::Urma;
@@ -72,7 +74,7 @@ pub use urma_provider_api as provider;
 pub use urma_provider_api::{
     Access, AtomicOp, Counters, Cr, CrOpcode, CrStatus, Device, DeviceAttr, Eid, Error,
     GroupPolicy, JettyId, JettyState, JfrState, ListError, PlaceOrder, Result, Status, Token,
-    TransMode,
+    TpType, TransMode,
 };
 
 #[cfg(doctest)]

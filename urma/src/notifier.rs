@@ -1,7 +1,7 @@
 //! Imports and binds that finish in the background.
 
 use std::collections::HashMap;
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::time::Duration;
 
 use urma_provider_api::{NotifierInfo, TargetInfo};
@@ -115,6 +115,14 @@ impl Notifier {
             }
         };
         Ok(Some(Notice { user_ctx, result }))
+    }
+}
+
+impl AsFd for Notifier {
+    #[allow(unsafe_code)]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: The provider keeps it open until the notifier is deleted.
+        unsafe { BorrowedFd::borrow_raw(self.as_raw_fd()) }
     }
 }
 

@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use soft_urma::SoftProvider;
 use urma_hw_provider::HwProvider;
+use urma_provider_api::Provider;
 
+use crate::device::{self, DeviceChoice};
 use crate::{Error, Result, Status, Urma};
 
 const PROVIDER: &str = "URMA_PROVIDER";
@@ -61,6 +63,8 @@ pub struct Options {
     pub provider: ProviderChoice,
     /// The liburma that `hw` loads, if not the system's: `URMA_LIBRARY`.
     pub library: Option<PathBuf>,
+    /// What [`Urma::open`] opens: `URMA_DEVICE`, `URMA_EID` and `URMA_TP_TYPE`.
+    pub device: DeviceChoice,
     /// The software provider's settings: the `SOFT_URMA_*` variables.
     pub soft: soft_urma::Config,
 }
@@ -72,6 +76,7 @@ impl Options {
         Ok(Self {
             provider: provider.to_string_lossy().parse()?,
             library: std::env::var_os(LIBRARY).and_then(library_path),
+            device: DeviceChoice::from_env()?,
             soft: soft_urma::Config::from_env()?,
         })
     }
@@ -81,6 +86,7 @@ impl Options {
         match variable.trim().to_ascii_uppercase().as_str() {
             PROVIDER => self.provider = value.parse()?,
             LIBRARY => self.library = library_path(value.into()),
+            name if device::VARIABLES.contains(&name) => self.device.set(name, value)?,
             _ => self.soft.set(variable, value)?,
         }
         Ok(())
@@ -104,12 +110,18 @@ impl Urma {
     /// Starts the provider that `options` select.
     pub fn with_options(options: &Options) -> Result<Self> {
         let library = options.library.as_deref();
-        let software =
-            |reason| Self::start(Arc::new(SoftProvider::new(options.soft.clone())), reason);
+        let start = |provider: Arc<dyn Provider>, reason: String| {
+            Self::start(provider, reason, options.device.clone())
+        };
+        let software = |reason| start(Arc::new(SoftProvider::new(options.soft.clone())), reason);
+        let hardware = |reason: &str| {
+            let urma = start(Arc::new(HwProvider::load(library)?), reason.into())?;
+            urma.devices().map(|_| urma)
+        };
         let urma = match options.provider {
             ProviderChoice::Soft => software("it was asked for".into()),
-            ProviderChoice::Hw => hardware(library, "it was asked for"),
-            ProviderChoice::Auto => hardware(library, "liburma has a device")
+            ProviderChoice::Hw => hardware("it was asked for"),
+            ProviderChoice::Auto => hardware("liburma has a device")
                 .and_then(with_an_eid)
                 .or_else(|error| software(no_hardware(library, &error))),
         }?;
@@ -117,12 +129,6 @@ impl Urma {
         tracing::info!(provider, reason, "selected a URMA provider");
         Ok(urma)
     }
-}
-
-fn hardware(library: Option<&Path>, reason: &str) -> Result<Urma> {
-    let urma = Urma::start(Arc::new(HwProvider::load(library)?), reason.into())?;
-    urma.devices()?;
-    Ok(urma)
 }
 
 /// The usual case, of a host without liburma, needs none of the loader's detail.

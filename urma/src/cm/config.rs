@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::message::MIN_BLOCK_SIZE;
 use super::{Error, ErrorKind, Result};
-use crate::{Context, Jfce, TransMode};
+use crate::{Context, Jfce, TpType, TransMode};
 
 /// The most private data that a request, an acceptance or a rejection can carry, in bytes.
 pub const MAX_PRIVATE_DATA: usize = 2048;
@@ -16,6 +16,9 @@ pub const MAX_PRIVATE_DATA: usize = 2048;
 pub struct Config {
     /// RC, the default, or RM. The client chooses, and the server follows.
     pub mode: TransMode,
+    /// RTP or CTP. The client chooses, and the server follows. With the default of `None` it is the
+    /// [context's](Context::tp_type).
+    pub tp_type: Option<TpType>,
     /// The depth of the jetty's send queue. Default: 64.
     pub send_depth: u32,
     /// The depth of its JFR. Default: 64.
@@ -45,6 +48,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             mode: TransMode::Rc,
+            tp_type: None,
             send_depth: 64,
             recv_depth: 64,
             block_size: 4096,
@@ -65,6 +69,9 @@ impl Config {
         let invalid = |message| Err(Error::new(ErrorKind::InvalidInput, message));
         if !matches!(self.mode, TransMode::Rc | TransMode::Rm) {
             return invalid("mode must be RC or RM");
+        }
+        if !matches!(self.tp_type, None | Some(TpType::Rtp | TpType::Ctp)) {
+            return invalid("tp_type must be RTP or CTP");
         }
         if self.timeout.is_zero() {
             return invalid("timeout must be above zero");

@@ -1,7 +1,7 @@
 //! An established connection.
 
 use std::net::{Shutdown, SocketAddr};
-use std::os::fd::AsRawFd;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +34,7 @@ impl Queues {
         let jfr = Jfr::builder(&recv_jfc, mode)
             .depth(config.recv_depth)
             .max_sge(config.max_sge)
+            .tp_type(config.tp_type.unwrap_or(context.tp_type()))
             .min_rnr_timer(MIN_RNR_TIMER)
             .build()?;
         let jetty = Jetty::builder(&send_jfc, &jfr)
@@ -185,7 +186,7 @@ impl Connection {
             if ended || left.is_zero() {
                 return Ok(ended);
             }
-            sys::poll([(self.link.socket.as_raw_fd(), libc::POLLIN)], Some(left))
+            sys::wait_readable([self.link.socket.as_fd()], left)
                 .map_err(|error| Error::from_io(ErrorKind::Io, "wait for a socket", &error))?;
         }
     }

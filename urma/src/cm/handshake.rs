@@ -60,8 +60,9 @@ impl Reactor<Awaiting> {
             link,
             offer,
             context,
-            config,
+            mut config,
         } = *request.0;
+        config.tp_type = Some(offer.jetty.queue.tp_type);
         let prepare = || {
             config.check(&context)?;
             check_private_data(private_data)?;

@@ -5,7 +5,7 @@
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -89,7 +89,7 @@ struct State<T> {
 impl<T> Reactor<T> {
     pub(crate) fn new() -> Result<Self> {
         let (poll, timer) = (Poll::new().map_err(local)?, Timer::new().map_err(local)?);
-        let source = &mut SourceFd(&timer.as_raw_fd());
+        let source = &mut SourceFd(&timer.as_fd().as_raw_fd());
         (poll.registry().register(source, TIMER, Interest::READABLE)).map_err(local)?;
         Ok(Self {
             fd: poll.as_raw_fd(),
@@ -181,7 +181,7 @@ impl<T> Reactor<T> {
             if done.is_some() || left.is_zero() {
                 return Ok(done);
             }
-            sys::poll([(self.fd, libc::POLLIN)], Some(left)).map_err(local)?;
+            sys::wait_readable([self.as_fd()], left).map_err(local)?;
         }
     }
 
@@ -192,6 +192,14 @@ impl<T> Reactor<T> {
                 return Ok(done);
             }
         }
+    }
+}
+
+impl<T> AsFd for Reactor<T> {
+    #[allow(unsafe_code)]
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: It is that of the `Poll` under the lock, which is never replaced.
+        unsafe { BorrowedFd::borrow_raw(self.fd) }
     }
 }
 

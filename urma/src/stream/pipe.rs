@@ -5,7 +5,7 @@
 
 use std::io;
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -145,14 +145,11 @@ impl Pipe {
     }
 
     fn sleep(&self, state: &mut MutexGuard<'_, State>, deadline: Instant) -> io::Result<()> {
-        let fds = [state.flow.jfce.as_raw_fd(), self.link.socket.as_raw_fd()];
+        let jfce = state.flow.jfce.clone();
+        let fds = [jfce.as_fd(), self.link.socket.as_fd()];
         state.sleeping = true;
-        let ready = MutexGuard::unlocked(state, || {
-            sys::poll(
-                fds.map(|fd| (fd, libc::POLLIN)),
-                Some(link::time_left(deadline)),
-            )
-        });
+        let ready =
+            MutexGuard::unlocked(state, || sys::wait_readable(fds, link::time_left(deadline)));
         state.sleeping = false;
         self.woken.notify_all();
 
