@@ -4,7 +4,7 @@
 //!
 //! | Kind | Head | Each line of the body |
 //! |---|---|---|
-//! | `struct`, `packed_struct`, `union`, `inner_struct`, `inner_union`, `anonymous_union` | `size = N` | `name: type = OFFSET;` |
+//! | `struct`, `packed_struct`, `union`, `inner_struct`, `inner_union`, `anonymous_struct`, `anonymous_union` | `size = N` | `name: type = OFFSET;` |
 //! | `flags` | `word type, size = N` | `name: WIDTH @ POSITION;` |
 //! | `bit_struct` | `size = N` | `name: type, WIDTH @ POSITION;` |
 //! | `enum` | the underlying type | `NAME = VALUE;` |
@@ -13,7 +13,8 @@
 //! | `callback`, `inner_callback` | the parameters | the result, if any |
 //!
 //! A number holds for every ABI unless exceptions follow it, as in `172, B081 = 164, V25_12 = absent`.
-//! A pair such as `(64, 72)` is for x86_64 and aarch64.
+//! A pair such as `(64, 72)` is for x86_64 and aarch64. Where ABIs give one name different types, the
+//! older one has a suffix that C does not see, as in `links__b081`.
 
 macro_rules! declare {
     ($($(#[doc = $doc:literal])+ $kind:ident $name:ident $head:tt $body:tt)*) => {
@@ -91,6 +92,7 @@ macro_rules! define {
     ($(#[$doc:meta])+ inner_struct $($rest:tt)*) => { record!($(#[$doc])+ struct InnerStruct [] $($rest)*); };
     ($(#[$doc:meta])+ union $($rest:tt)*) => { record!($(#[$doc])+ union Union [] $($rest)*); };
     ($(#[$doc:meta])+ inner_union $($rest:tt)*) => { record!($(#[$doc])+ union InnerUnion [] $($rest)*); };
+    ($(#[$doc:meta])+ anonymous_struct $($rest:tt)*) => { record!($(#[$doc])+ struct AnonymousStruct [] $($rest)*); };
     ($(#[$doc:meta])+ anonymous_union $($rest:tt)*) => { record!($(#[$doc])+ union AnonymousUnion [] $($rest)*); };
     ($(#[$doc:meta])+ flags $($rest:tt)*) => { flags!($(#[$doc])+ $($rest)*); };
     ($(#[$doc:meta])+ bit_struct $($rest:tt)*) => { bit_struct!($(#[$doc])+ $($rest)*); };
@@ -331,6 +333,21 @@ macro_rules! bit_struct {
     };
 }
 
+/// Declares functions for the headers alone, in groups that one comment describes.
+macro_rules! prototypes {
+    ($(
+        #[doc = $doc:literal] $header:literal {$(
+            fn $name:ident $parameters:tt $(-> $result:ty)? $(, not $($abi:ident)|+)?;
+        )*}
+    )*) => {
+        pub(crate) const PROTOTYPES: &[FunctionGroup] = &[$(FunctionGroup {
+            header: $header,
+            doc: $doc,
+            functions: &[$((stringify!($name), signature!($parameters $($result)? $(; not $($abi)|+)?))),*],
+        }),*];
+    };
+}
+
 /// Declares the application functions, in groups that one comment describes.
 macro_rules! functions {
     ($(
@@ -380,10 +397,8 @@ macro_rules! functions {
             };
         }
 
-        pub(crate) const FUNCTIONS: &[FunctionGroup] = &[$(FunctionGroup {
-            header: $header,
-            doc: $doc,
-            functions: &[$((stringify!($name), signature!($parameters $($result)? $(; not $($abi)|+)?))),*],
-        }),*];
+        prototypes! {$(
+            #[doc = $doc] $header { $(fn $name $parameters $(-> $result)? $(, not $($abi)|+)?;)* }
+        )*}
     };
 }

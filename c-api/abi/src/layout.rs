@@ -56,11 +56,35 @@ macro_rules! fixed_layout {
     )*};
 }
 
-// Arrays hold no type that varies, and options hold only function pointers.
+// Options hold only function pointers.
 fixed_layout!(
     [] bool, [] i8, [] u8, [] u16, [] i32, [] u32, [] u64, [] usize,
-    [T] *const T, [T] *mut T, [T: Copy] Option<T>, [T: Layout, const N: usize] [T; N],
+    [T] *const T, [T] *mut T, [T: Copy] Option<T>,
 );
+
+impl<T, const N: usize> sealed::Sealed for [T; N] {}
+
+impl<T: Layout, const N: usize> Layout for [T; N] {
+    const SIZES: [usize; Abi::ALL.len()] = {
+        let [current, b081, v25_12] = T::SIZES;
+        [current * N, b081 * N, v25_12 * N]
+    };
+    const ALIGNS: [usize; Abi::ALL.len()] = T::ALIGNS;
+
+    #[inline]
+    unsafe fn load(abi: Abi, from: *const Self) -> Self {
+        // SAFETY: the caller's promise covers each element.
+        std::array::from_fn(|i| unsafe { T::load(abi, from.byte_add(i * T::size_in(abi)).cast()) })
+    }
+
+    #[inline]
+    unsafe fn store(self, abi: Abi, to: *mut Self) {
+        for (i, element) in self.into_iter().enumerate() {
+            // SAFETY: the caller's promise covers each element.
+            unsafe { element.store(abi, to.byte_add(i * T::size_in(abi)).cast()) };
+        }
+    }
+}
 
 /// Marks a field that only older ABIs have. It takes no room in the Rust type, and is stored as zero.
 #[derive(Clone, Copy, Default)]

@@ -96,10 +96,15 @@ pub(crate) enum Form {
     InnerStruct,
     InnerUnion,
     /// Has no field name either: its members belong to the enclosing record.
+    AnonymousStruct,
     AnonymousUnion,
 }
 
 impl Form {
+    pub(crate) const fn is_anonymous(self) -> bool {
+        matches!(self, Form::AnonymousStruct | Form::AnonymousUnion)
+    }
+
     pub(crate) const fn is_union(self) -> bool {
         matches!(self, Form::Union | Form::InnerUnion | Form::AnonymousUnion)
     }

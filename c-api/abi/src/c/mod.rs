@@ -6,7 +6,9 @@
     non_upper_case_globals
 )]
 
+mod bonding;
 mod codes;
+mod command;
 mod context;
 mod device;
 mod functions;
@@ -17,16 +19,18 @@ mod provider;
 mod queue;
 mod segment;
 mod system;
+mod topology;
 mod transport;
 mod values;
 mod work;
 
 use std::ffi::{c_char, c_int, c_void};
 
-pub(crate) use functions::FUNCTIONS;
+pub(crate) use functions::PROTOTYPES as FUNCTIONS;
 pub use {
-    codes::*, context::*, device::*, functions::*, jetty::*, options::*, perf::*, provider::*,
-    queue::*, segment::*, system::*, transport::*, values::*, work::*,
+    bonding::*, codes::*, command::*, context::*, device::*, functions::*, jetty::*, options::*,
+    perf::*, provider::*, queue::*, segment::*, system::*, topology::*, transport::*, values::*,
+    work::*,
 };
 
 use crate::{
@@ -49,4 +53,18 @@ pub(crate) const TOPICS: &[(&str, &[Item])] = &[
     ("urma_types.h", transport::ITEMS),
     ("urma_perf.h", perf::ITEMS),
     ("urma_provider.h", provider::ITEMS),
+    ("urma_cmd.h", command::ITEMS),
+    ("urma_ubagg.h", bonding::ITEMS),
+    ("uvs_types.h", topology::types::ITEMS),
+    ("uvs_api.h", topology::ITEMS),
 ];
+
+/// The functions of every header: liburma's application interface, and the rest.
+pub(crate) fn function_groups() -> impl Iterator<Item = &'static FunctionGroup> {
+    let others = [
+        provider::PROTOTYPES,
+        bonding::PROTOTYPES,
+        topology::PROTOTYPES,
+    ];
+    FUNCTIONS.iter().chain(others.into_iter().flatten())
+}

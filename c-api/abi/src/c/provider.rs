@@ -145,4 +145,29 @@ declare! {
         delete_context: Option<signature::urma_delete_context> = 56;
         get_uasid: Option<signature::urma_get_uasid> = 64;
     }
+
+    /// Which struct holds an option.
+    enum urma_field_target_t (u32) {
+        TARGET_CFG = 0, V25_12 = absent;
+        TARGET_OPT = 1, V25_12 = absent;
+        TARGET_JFS_CFG = 2, V25_12 = absent;
+    }
+
+    /// Where an option is kept. liburma's private headers name this type.
+    struct opt_map_t (size = 40, V25_12 = absent) {
+        opt: u64 = 0;
+        mask: u64 = 8;
+        tgt: urma_field_target_t = 16;
+        offset: usize = 24;
+        size: usize = 32;
+    }
+}
+
+prototypes! {
+    /// Lists the EIDs of the device whose node `dev_fd` has open. Returns 0 on success.
+    "urma_provider.h" {
+        fn urma_cmd_get_eid_list(
+            dev_fd: c_int, max_eid_cnt: u32, eid_list: *mut urma_eid_info_t, eid_cnt: *mut u32,
+        ) -> c_int;
+    }
 }

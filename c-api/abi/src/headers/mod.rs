@@ -1,12 +1,13 @@
 //! Generates C headers from the declarations.
 
+mod names;
 mod syntax;
 #[cfg(test)]
 mod tests;
 
 use crate::{
     Abi,
-    c::{FUNCTIONS, TOPICS},
+    c::{TOPICS, function_groups},
     meta::{Item, Kind},
 };
 use syntax::Syntax;
@@ -34,7 +35,31 @@ const FILES: &[(&str, &str)] = &[
         "urma_provider.h",
         "#include <sys/types.h>\n\n#include \"urma_api.h\"\n",
     ),
+    (names::HEADER, "#include \"urma_types.h\"\n"),
+    ("urma_cmd.h", COMMAND_PRELUDE),
+    ("urma_ubagg.h", "#include \"urma_types.h\"\n@BONDING_MARK@"),
+    ("uvs_types.h", "#include <stdint.h>\n"),
+    (
+        "uvs_api.h",
+        "#include <stdbool.h>\n#include <stddef.h>\n\n#include \"uvs_types.h\"\n",
+    ),
 ];
+
+const COMMAND_PRELUDE: &str = r#"#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#include "urma_types.h"
+
+#define URMA_CMD_UDRV_PRIV
+#define URMA_CMD _IOWR(URMA_CMD_MAGIC, 1, urma_cmd_hdr_t)
+#define URMA_CORE_CMD _IOWR(URMA_CORE_CMD_MAGIC, 1, urma_cmd_hdr_t)
+#define URMA_CMD_WAIT_JFC _IOWR(URMA_EVENT_CMD_MAGIC, JFCE_CMD_WAIT_EVENT, urma_cmd_hdr_t)
+#define URMA_CMD_GET_ASYNC_EVENT _IOWR(URMA_EVENT_CMD_MAGIC, JFAE_CMD_GET_ASYNC_EVENT, urma_cmd_hdr_t)
+#define URMA_CMD_WAIT_NOTIFY _IOWR(URMA_EVENT_CMD_MAGIC, NOTIFIER_CMD_WAIT_NOTIFY, urma_cmd_hdr_t)
+"#;
+
+/// Programs test for this to tell today's bonding controls from those of 25.12.
+const BONDING_MARK: &str = "\n#define BONDP_USER_CTL_BONDING BONDP_USER_CTL_BONDING\n";
 
 /// Programs rely on getting these standard headers from `urma_types.h`.
 const TYPES_PRELUDE: &str = r#"#include <arpa/inet.h>
@@ -78,12 +103,19 @@ struct urma_sysfs_dev;
 
 /// The headers that a C or C++ program needs to be compiled for `abi`.
 ///
-/// `urma_provider.h` has the operation tables, but not the kernel interface.
+/// `urma_provider.h` has the operation tables and `urma_cmd.h` the numbers of the kernel's commands.
+/// Neither has what only a driver's provider needs: the arguments of each command.
 pub fn headers(abi: Abi) -> Vec<Header> {
     let header = |&(name, prelude): &(&'static str, &str)| {
         let guard = name.to_uppercase().replace('.', "_");
-        let body = declarations(Syntax(abi), name);
-        let prelude = prelude.replace("@ABI@", abi.name());
+        let body = match name {
+            names::HEADER => names::functions(Syntax(abi)),
+            _ => declarations(Syntax(abi), name),
+        };
+        let mark = if abi == Abi::V25_12 { "" } else { BONDING_MARK };
+        let prelude = prelude
+            .replace("@ABI@", abi.name())
+            .replace("@BONDING_MARK@", mark);
         (!body.is_empty()).then(|| Header {
             name,
             text: format!(
@@ -127,13 +159,13 @@ fn declarations(syntax: Syntax, header: &str) -> String {
             .filter_map(|item| Some(commented(item.doc, syntax.item(item)?))),
     );
 
-    for group in FUNCTIONS.iter().filter(|group| group.header == header) {
+    for group in function_groups().filter(|group| group.header == header) {
         let present = group
             .functions
             .iter()
             .filter(|(_, f)| f.presence.exists(syntax.0));
         let lines: Vec<_> = present
-            .map(|(name, f)| syntax.function(name, f) + ";")
+            .map(|(name, f)| syntax.function(syntax::c_name(name), f) + ";")
             .collect();
         if !lines.is_empty() {
             blocks.push(commented(group.doc, lines.join("\n")));

@@ -11,6 +11,7 @@ const IRREGULAR_TAGS: &[(&str, &str)] = &[
     ("urma_opt_name_t", "urma_context_opt_name"),
     ("urma_perf_record_type_t", "urma_perf_type"),
     ("urma_user_tseg_t", "urma_user_target_seg"),
+    ("uvs_topo_type", "uvs_topo_type_t"),
 ];
 
 /// Types that C spells differently.
@@ -46,7 +47,7 @@ impl Syntax {
             }
             Kind::Enum(values) | Kind::Constants(_, values) => self.values(values).next().is_some(),
             Kind::Callback { signature, .. } => signature.presence.exists(self.0),
-            Kind::Alias(_) => true,
+            Kind::Alias(ty) => find_item(ty).is_none_or(|target| self.has(target)),
         }
     }
 
@@ -90,11 +91,11 @@ impl Syntax {
                 let lines = self
                     .values(values)
                     .map(|(name, value)| format!("{name} = {value},"));
-                format!(
-                    "typedef {} {} {name};",
-                    tagged(item)?,
-                    braces(lines.collect())
-                )
+                let definition = format!("{} {}", tagged(item)?, braces(lines.collect()));
+                match name.ends_with("_t") {
+                    true => format!("typedef {definition} {name};"),
+                    false => format!("{definition};"),
+                }
             }
             Kind::Constants(suffix, values) => {
                 let define = |(name, value)| format!("#define {name} {value}{suffix}");
@@ -160,9 +161,9 @@ impl Syntax {
             ) => self.function(&format!("(*{declarator})"), signature),
             (Some(Kind::Record { form, fields, .. }), None) => {
                 let record = format!("{} {}", keyword(*form), braces(self.fields(fields)));
-                match form {
-                    Form::AnonymousUnion => record,
-                    _ => format!("{record} {declarator}"),
+                match form.is_anonymous() {
+                    true => record,
+                    false => format!("{record} {declarator}"),
                 }
             }
             (_, Some(tagged)) if !ty.ends_with("_t") => format!("{tagged} {declarator}"),
@@ -241,15 +242,16 @@ pub(super) fn find_item(name: &str) -> Option<&'static Item> {
 /// Splits `[element; length]`. Any other type is its own element.
 pub(super) fn split_array(ty: &str) -> (&str, Option<&str>) {
     let inside = ty.strip_prefix('[').and_then(|ty| ty.strip_suffix(']'));
-    match inside.and_then(|inside| inside.split_once(';')) {
+    match inside.and_then(|inside| inside.rsplit_once(';')) {
         Some((element, length)) => (element.trim(), Some(length.trim())),
         None => (ty, None),
     }
 }
 
-/// A field's name without the escape of a Rust keyword.
-pub(super) fn c_name(field: &str) -> &str {
-    field.trim_start_matches("r#")
+/// A name without the escape of a Rust keyword, or the suffix of an older ABI.
+pub(super) fn c_name(name: &str) -> &str {
+    let name = name.trim_start_matches("r#");
+    name.split_once("__").map_or(name, |(name, _)| name)
 }
 
 fn find_function(name: &str) -> Option<&'static Signature> {

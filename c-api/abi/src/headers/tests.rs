@@ -5,7 +5,9 @@
 use std::{collections::BTreeSet, env, fs, path::Path, process::Command};
 
 use super::{syntax::*, *};
-use crate::meta::{Arch, BitField, Field, Form};
+use crate::meta::{Arch, BitField, Field};
+
+const UNTAGGED_UPSTREAM: &[&str] = &["opt_map_t", "urma_field_target_t"];
 
 /// A C source file that compiles only if the headers agree with the declarations.
 struct Checks {
@@ -27,9 +29,12 @@ impl Checks {
         let all = TOPICS.iter().flat_map(|(_, items)| *items);
         all.filter(|item| Syntax(abi).has(item))
             .for_each(|item| checks.item(item));
-        for (name, signature) in FUNCTIONS.iter().flat_map(|group| group.functions) {
+        for (name, signature) in function_groups().flat_map(|group| group.functions) {
             if signature.presence.exists(abi) {
-                checks.same_type(&format!("&{name}"), &Syntax(abi).function("(*)", signature));
+                checks.same_type(
+                    &format!("&{}", c_name(name)),
+                    &Syntax(abi).function("(*)", signature),
+                );
             }
         }
         checks.lines.join("\n")
@@ -50,7 +55,12 @@ impl Checks {
     fn item(&mut self, item: &Item) {
         let (syntax, name) = (Syntax(self.abi), item.name);
         let tagged = tagged(item);
-        if let Some(tagged) = tagged.as_ref().filter(|_| name.ends_with("_t")) {
+        let has_tag = name.ends_with("_t") && !UNTAGGED_UPSTREAM.contains(&name);
+        let tagged = match UNTAGGED_UPSTREAM.contains(&name) {
+            true => Some(name.to_owned()),
+            false => tagged,
+        };
+        if let Some(tagged) = tagged.as_ref().filter(|_| has_tag) {
             self.same_type(name, tagged);
         }
         match (&item.kind, tagged) {
@@ -79,8 +89,8 @@ impl Checks {
                     .iter()
                     .for_each(|member| self.bit_field(&ty, "", member));
             }
-            (Kind::Enum(values), _) => {
-                self.size(name, Some(4));
+            (Kind::Enum(values), Some(ty)) => {
+                self.size(&ty, Some(4));
                 syntax
                     .values(values)
                     .for_each(|(name, n)| self.holds(format!("{name} == {n}")));
@@ -121,11 +131,7 @@ impl Checks {
                 .filter(|item| tagged(item).is_none())
                 .map(|item| &item.kind)
             {
-                Some(Kind::Record {
-                    form: Form::AnonymousUnion,
-                    fields,
-                    ..
-                }) => {
+                Some(Kind::Record { form, fields, .. }) if form.is_anonymous() => {
                     self.fields(record, prefix, offset, fields);
                 }
                 Some(Kind::Record { fields, .. }) => {
@@ -264,6 +270,26 @@ fn eid_macros_fit_printf() {
     assert_compiles(Abi::Current, "cc", generated(Abi::Current).path(), source);
 }
 
+#[test]
+fn values_have_the_names_that_upstream_prints() {
+    let source = r#"#include "urma_types_str.h"
+        void wrong(void) __attribute__((error("a name is wrong")));
+        #define IS(name, text) if (__builtin_strcmp(name, text)) wrong();
+        __attribute__((flatten)) void check(void) {
+            IS(urma_mtu_to_string(URMA_MTU_4096), "MTU_4096")
+            IS(urma_speed_to_string(URMA_SP_2_5G), "SP_2.5G")
+            IS(urma_trans_mode_to_string(URMA_TM_RC), "RC(Reliable connection)")
+            IS(urma_tp_type_to_string(URMA_TRANSPORT_UB), "UB")
+            IS(urma_tp_type_to_string(URMA_TRANSPORT_MAX), "Invalid Value")
+            IS(urma_congestion_ctrl_alg_to_string(URMA_TP_CC_DIP), "DIP")
+            IS(urma_atomic_feat_to_string(2), "fetch_and_add")
+            IS(urma_jetty_state_to_string(4), "Invalid Value")
+        }"#;
+    for &abi in Abi::ALL {
+        assert_compiles(abi, "cc", generated(abi).path(), source);
+    }
+}
+
 /// The folder of upstream's headers for `abi`, under `URMA_UPSTREAM_HEADERS`.
 fn upstream(abi: Abi) -> std::path::PathBuf {
     let root = env::var_os("URMA_UPSTREAM_HEADERS").expect("URMA_UPSTREAM_HEADERS is not set");
@@ -305,14 +331,19 @@ fn upstream_application_headers_declare_the_same_names() {
             .output();
         let text = String::from_utf8(output.unwrap().stdout).unwrap();
         let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let ours = |word: &&str| word.to_lowercase().starts_with("urma_");
+        let ours = |word: &&str| {
+            let word = word.to_lowercase();
+            ["urma_", "uvs_", "bondp_"]
+                .iter()
+                .any(|prefix| word.starts_with(prefix))
+        };
         words.filter(ours).map(str::to_owned).collect()
     };
     for &abi in Abi::ALL {
         let all = |folder: &Path| -> BTreeSet<String> {
             let files = headers(abi)
                 .into_iter()
-                .filter(|it| it.name != "urma_provider.h");
+                .filter(|it| !["urma_provider.h", "urma_cmd.h"].contains(&it.name));
             files
                 .flat_map(|header| names(folder, header.name))
                 .collect()
