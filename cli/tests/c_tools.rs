@@ -23,6 +23,7 @@ fn main() {
         "valgrind": the_quick_start_is_clean_under_valgrind,
         "valgrind": sloppy_calls_are_clean_under_valgrind,
         "pkg-config": a_moved_sdk_builds_by_pkg_config_and_runs_without_the_command,
+        "cmake": a_moved_sdk_builds_by_its_cmake_package,
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit()
 }
@@ -60,6 +61,19 @@ fn a_moved_sdk_builds_by_pkg_config_and_runs_without_the_command() {
     sdk.quick_start(&[]);
     let script = "mkdir moved && mv lib include moved && export PKG_CONFIG_PATH=$PWD/moved/lib/pkgconfig \
                   && cc hello.c $(pkg-config --cflags --libs urma) -o again && LD_LIBRARY_PATH=moved/lib ./again";
+    let mut shell = Command::new("sh");
+    let output = succeed(shell.args(["-c", script]).current_dir(sdk.path("")));
+    assert_eq!(text(&output.stdout), GREETING);
+}
+
+fn a_moved_sdk_builds_by_its_cmake_package() {
+    let sdk = Sdk::new(Abi::Current);
+    sdk.quick_start(&[]);
+    let project = "cmake_minimum_required(VERSION 3.12)\nproject(hello C)\nfind_package(URMA 0.1 REQUIRED)\n\
+                   add_executable(again hello.c)\ntarget_link_libraries(again urma::urma urma::tpsa)\n";
+    std::fs::write(sdk.path("CMakeLists.txt"), project).unwrap();
+    let script = "mkdir moved && mv lib include moved && cmake -B build -DCMAKE_PREFIX_PATH=$PWD/moved >&2 \
+                  && cmake --build build >&2 && build/again";
     let mut shell = Command::new("sh");
     let output = succeed(shell.args(["-c", script]).current_dir(sdk.path("")));
     assert_eq!(text(&output.stdout), GREETING);

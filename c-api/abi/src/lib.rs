@@ -44,8 +44,10 @@ mod c;
 pub mod convert;
 mod headers;
 mod meta;
+mod variadic;
 
 pub use abi::{Abi, ParseAbiError};
 pub use c::*;
-pub use headers::{Header, headers};
+pub use headers::{Header, header_names, headers};
 pub use layout::{Bits, InAbi, Layout, Removed};
+pub use variadic::Arguments;

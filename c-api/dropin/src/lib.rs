@@ -18,6 +18,7 @@ mod foreign_abi;
 mod log;
 mod perf;
 mod shorthand;
+mod test_hooks;
 
 /// Every function, under its C name. One that is named here takes the place of the slot's.
 mod functions {
@@ -28,7 +29,9 @@ mod functions {
         urma_ack_jfc, urma_poll_jfc, urma_post_jetty_recv_wr, urma_post_jetty_send_wr,
         urma_post_jfr_wr, urma_post_jfs_wr, urma_rearm_jfc, urma_wait_jfc,
     };
-    pub(crate) use crate::{descriptor::*, device::*, log::*, perf::*, shorthand::*};
+    pub(crate) use crate::{
+        descriptor::*, device::*, log::*, perf::*, shorthand::*, test_hooks::*,
+    };
 }
 
 use std::ffi::{c_char, c_int, c_void};
@@ -48,3 +51,17 @@ macro_rules! export {
 }
 
 with_functions!(export);
+
+// What UMDK's own components import from liburma, although its application headers lack it.
+export! {
+    fn urma_log_drop(level: urma_vlog_level_t) -> bool;
+    fn urma_log_rl_check(limit: *mut log::RateLimit) -> bool;
+    fn urma_get_level_print(level: urma_vlog_level_t) -> *const c_char;
+    fn urma_log_get_level_from_string(name: *const c_char) -> urma_vlog_level_t;
+}
+
+// `soft_urma.h`.
+export! {
+    fn soft_urma_set_faults(list: *const c_char) -> c_int;
+    fn soft_urma_get_counter(name: *const c_char, value: *mut u64) -> c_int;
+}

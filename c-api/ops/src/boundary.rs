@@ -96,6 +96,7 @@ conventions! {
     [] () => (): |nothing| nothing, |_| {};
     [] Count => c_int: |Count(count)| count as c_int, |_| -1;
     [] OrNegated => c_int: |OrNegated(count)| count as c_int, |status| -status.raw();
+    [] bool => bool: |answer| answer, |_| false;
     [] u32 => u32: |number| number, |_| 0;
     [T] *mut T => *mut T: |pointer| pointer, |_| std::ptr::null_mut();
     [T] *const T => *const T: |pointer| pointer, |_| std::ptr::null();

@@ -50,7 +50,8 @@ pub(crate) fn stop() -> Result<()> {
     })
 }
 
-pub(crate) fn provider() -> Result<Arc<SoftProvider>> {
+/// The provider. ENODEV unless it is running (INIT-2).
+pub fn provider() -> Result<Arc<SoftProvider>> {
     let stopped = || Error::new(Status::ENODEV, "urma_init has not been called").into();
     PROVIDER.lock().clone().ok_or_else(stopped)
 }

@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt::{self, Write as _};
 use std::io::Write as _;
 use std::sync::{LazyLock, Once};
@@ -33,13 +33,41 @@ struct Settings {
     level: urma_vlog_level_t,
     /// The user's filter, which outranks the program's level.
     filter: Option<Targets>,
+    /// If there is one, lines have liburma's fields with this between them.
+    separator: Option<String>,
 }
 
-static SETTINGS: RwLock<Settings> = RwLock::new(Settings {
-    sink: Sink::Stderr,
-    level: URMA_VLOG_LEVEL_WARNING,
-    filter: None,
+/// liburma reads its two variables as it is loaded, and ignores values that it does not know.
+static SETTINGS: LazyLock<RwLock<Settings>> = LazyLock::new(|| {
+    let variable = |name| std::env::var(name).unwrap_or_default();
+    let separator = variable("URMA_LOG_SEPARATOR");
+    let is_valid = |text: &String| {
+        (1..8).contains(&text.len()) && text.chars().all(|c| "|,;:-/.~#".contains(c))
+    };
+    RwLock::new(Settings {
+        sink: Sink::Stderr,
+        level: level_named(&variable("URMA_LOG_LEVEL")).unwrap_or(URMA_VLOG_LEVEL_WARNING),
+        filter: None,
+        separator: Some(separator.trim().to_owned()).filter(is_valid),
+    })
 });
+
+/// The levels that `URMA_LOG_LEVEL` takes.
+pub const LEVEL_NAMES: [(urma_vlog_level_t, &CStr); 5] = [
+    (URMA_VLOG_LEVEL_CRIT, c"fatal"),
+    (URMA_VLOG_LEVEL_ERR, c"error"),
+    (URMA_VLOG_LEVEL_WARNING, c"warning"),
+    (URMA_VLOG_LEVEL_INFO, c"info"),
+    (URMA_VLOG_LEVEL_DEBUG, c"debug"),
+];
+
+/// The level with this name, in any case.
+pub fn level_named(name: &str) -> Option<urma_vlog_level_t> {
+    let name = name.trim().as_bytes();
+    let mut levels = LEVEL_NAMES.into_iter();
+    let found = levels.find(|(_, known)| known.to_bytes().eq_ignore_ascii_case(name));
+    found.map(|(level, _)| level)
+}
 
 const NO_TAG: [c_char; URMA_MAX_NAME] = {
     let mut tag = [0; URMA_MAX_NAME];
@@ -104,13 +132,111 @@ fn admit(function: &str) -> Option<Option<u64>> {
     admitted
 }
 
+/// What soft-urma warns of, such as a refused call or a failed request, is an error to liburma.
 fn c_level(level: Level) -> urma_vlog_level_t {
     match level {
-        Level::ERROR => URMA_VLOG_LEVEL_ERR,
-        Level::WARN => URMA_VLOG_LEVEL_WARNING,
+        Level::ERROR | Level::WARN => URMA_VLOG_LEVEL_ERR,
         Level::INFO => URMA_VLOG_LEVEL_INFO,
         _ => URMA_VLOG_LEVEL_DEBUG,
     }
+}
+
+/// One line of the log.
+pub struct Line<'a> {
+    /// Its severity.
+    pub level: urma_vlog_level_t,
+    /// The source file that it comes from, if that is known.
+    pub file: &'a str,
+    /// The function or module that it comes from.
+    pub function: &'a str,
+    /// Its place in that file.
+    pub number: c_int,
+    /// What it says.
+    pub text: &'a str,
+}
+
+impl Line<'_> {
+    /// Logs a line of the program's own. The program has filtered it by level, as liburma expects.
+    pub fn log(&self) {
+        let (severity, source) = match self.level {
+            ..=URMA_VLOG_LEVEL_ERR => (Level::ERROR, "ERROR"),
+            URMA_VLOG_LEVEL_WARNING => (Level::WARN, "WARN"),
+            URMA_VLOG_LEVEL_NOTICE | URMA_VLOG_LEVEL_INFO => (Level::INFO, "INFO"),
+            _ => (Level::DEBUG, "DEBUG"),
+        };
+        let settings = SETTINGS.read();
+        let filter = settings.filter.as_ref();
+        let silenced = matches!(settings.sink, Sink::Stderr)
+            && filter.is_some_and(|filter| !filter.would_enable("liburma", &severity));
+        drop(settings);
+        if !silenced {
+            let place = format!(" {}:{}:", self.function, self.number);
+            self.deliver(&format!("liburma[{}] {source}", std::process::id()), &place);
+        }
+    }
+
+    fn deliver(&self, source: &str, place: &str) {
+        // A callback may itself change the settings, so they are not held across it.
+        let (sink, separator) = {
+            let settings = SETTINGS.read();
+            (settings.sink, settings.separator.clone())
+        };
+        let (tag, text) = (
+            name_from_c(&THREAD_TAG.get()),
+            self.text.trim_end_matches('\n'),
+        );
+        let line = match separator {
+            Some(separator) => {
+                // SAFETY: it takes no arguments.
+                let thread = unsafe { libc::syscall(libc::SYS_gettid) }.to_string();
+                let place = format!("{}[{}]", self.function, self.number);
+                ["URMA", "liburma", &thread, &tag, &place, text].join(&separator) + "\n"
+            }
+            None if tag == "-" => format!("{source}{place} {text}\n"),
+            None => format!("{source} [{tag}]{place} {text}\n"),
+        };
+
+        let c_text = |text: &str| CString::new(text.replace('\0', " ")).unwrap_or_default();
+        let mut message = c_text(&line).into_bytes_with_nul();
+        let (level, message) = (self.level as c_int, message.as_mut_ptr().cast());
+        match sink {
+            // SAFETY: the promise made to `set_sink`; the message is a C string.
+            Sink::Plain(Some(callback)) => unsafe { callback(level, message) },
+            Sink::Located(Some(callback)) => {
+                let (file, function) = (c_text(self.file), c_text(self.function));
+                // SAFETY: as above.
+                unsafe {
+                    callback(
+                        level,
+                        file.as_ptr(),
+                        function.as_ptr(),
+                        self.number,
+                        message,
+                    )
+                }
+            }
+            _ => drop(std::io::stderr().write_all(line.as_bytes())),
+        }
+    }
+}
+
+/// Returns the log to stderr. liburma tells the callback so, and there uses its separator.
+pub fn reset_sink() {
+    let settings = SETTINGS.read();
+    let wanted = settings.level >= URMA_VLOG_LEVEL_INFO || settings.separator.is_some();
+    let has_callback = !matches!(settings.sink, Sink::Stderr);
+    drop(settings);
+    if wanted && has_callback {
+        let farewell = Line {
+            level: URMA_VLOG_LEVEL_INFO,
+            file: file!(),
+            function: "urma_unregister_log_func",
+            number: line!() as c_int,
+            text: "the callback is unregistered",
+        };
+        farewell.log();
+    }
+    SETTINGS.write().sink = Sink::Stderr;
 }
 
 struct Log;
@@ -126,32 +252,29 @@ impl Subscriber for Log {
     }
 
     fn event(&self, event: &Event<'_>) {
-        let metadata = event.metadata();
-        let (pid, level) = (std::process::id(), metadata.level());
-        let mut line = Line(format!("soft-urma[{pid}] {level}"));
-        if THREAD_TAG.get() != NO_TAG {
-            line.0 += &format!(" [{}]", name_from_c(&THREAD_TAG.get()));
+        let (metadata, mut fields) = (event.metadata(), Fields(String::new()));
+        event.record(&mut fields);
+        let text = fields.0.trim_start();
+        let level = match text.starts_with("hazard:") {
+            true => URMA_VLOG_LEVEL_WARNING,
+            false => c_level(*metadata.level()),
+        };
+        let settings = SETTINGS.read();
+        if settings.filter.is_none() && level > settings.level {
+            return;
         }
-        event.record(&mut line);
-        line.0.push('\n');
-
-        let c_text = |text: &str| CString::new(text.replace('\0', " ")).unwrap_or_default();
-        let mut message = c_text(&line.0).into_bytes_with_nul();
-        let (level, message) = (c_level(*level) as c_int, message.as_mut_ptr().cast());
-        // A callback may itself change the settings, so they are not held across it.
-        let sink = SETTINGS.read().sink;
-        match sink {
-            // SAFETY: the promise made to `set_sink`; the message is a C string.
-            Sink::Plain(Some(callback)) => unsafe { callback(level, message) },
-            Sink::Located(Some(callback)) => {
-                let file = c_text(metadata.file().unwrap_or_default());
-                let function = c_text(metadata.target());
-                let number = metadata.line().unwrap_or(0) as c_int;
-                // SAFETY: as above.
-                unsafe { callback(level, file.as_ptr(), function.as_ptr(), number, message) }
-            }
-            _ => drop(std::io::stderr().write_all(line.0.as_bytes())),
-        }
+        drop(settings);
+        let line = Line {
+            level,
+            file: metadata.file().unwrap_or_default(),
+            function: metadata.target(),
+            number: metadata.line().unwrap_or(0) as c_int,
+            text,
+        };
+        line.deliver(
+            &format!("soft-urma[{}] {}", std::process::id(), metadata.level()),
+            "",
+        );
     }
 
     // No span is ever enabled.
@@ -164,9 +287,9 @@ impl Subscriber for Log {
     fn exit(&self, _: &span::Id) {}
 }
 
-struct Line(String);
+struct Fields(String);
 
-impl Visit for Line {
+impl Visit for Fields {
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         let _ = match field.name() {
             "message" => write!(self.0, " {value:?}"),

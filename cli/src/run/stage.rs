@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use super::{child, report};
-use crate::sdk::libraries::{self, SONAME};
+use crate::sdk::libraries::{self, LIBRARIES, SONAME};
 
 const RUN_DIR: &str = "SOFT_URMA_RUN_DIR";
 const SHIM: &str = "libsoft_urma_shim.so";
@@ -56,7 +56,7 @@ impl Stage {
         };
         // liburma takes its providers from beside the name by which it was loaded.
         symlink(upstream, lib.join(SONAME))?;
-        libraries::link_plain_name(&lib)?;
+        libraries::link_plain_name(&lib, SONAME)?;
         fs::create_dir(lib.join("urma"))?;
         libraries::install(&lib.join("urma"), "liburma_soft.so", libraries::PLUG_IN)
     }
@@ -68,8 +68,8 @@ impl Stage {
             // Its liburma_common lies beside it. So may a whole system's libraries, which must not
             // hide those on the user's path.
             Some(upstream) => beside = upstream.parent(),
-            // Preloaded, it also serves a program whose RPATH leads to another liburma.
-            None => preload.push(liburma.clone()),
+            // Preloaded, they also serve a program whose RPATH leads to UMDK's own.
+            None => preload.extend(LIBRARIES.map(|(soname, _)| self.lib().join(soname))),
         }
         let search = surround(vec![self.lib()], "LD_LIBRARY_PATH", beside)?;
         let mut variables = vec![

@@ -1,65 +1,94 @@
 //! `urma sdk`: all that a C or C++ program needs to be built and run without UMDK.
 
+mod build_files;
 pub(crate) mod libraries;
 
-use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use urma_abi::Abi;
 
+/// Where UMDK's packages put the headers, under their prefix.
+const UMDK_INCLUDE: &str = "include/ub/umdk/urma";
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Where to write lib/, include/ and lib/pkgconfig/urma.pc
+    /// Where to write lib/, include/ and env.sh
     dir: PathBuf,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    // The settings have been checked, so only an empty name fails to parse.
-    let abi = std::env::var("SOFT_URMA_ABI").unwrap_or_default();
-    let abi: Abi = abi.parse().unwrap_or_default();
-    write(&args.dir, abi).with_context(|| format!("cannot write to {}", args.dir.display()))?;
-
+    let abi = chosen_abi();
     let dir = std::path::absolute(&args.dir)?;
+    write(&dir, abi).with_context(|| format!("cannot write to {}", args.dir.display()))?;
+
+    let script = build_files::shell_word(&dir.join("env.sh"));
+    let script = String::from_utf8_lossy(&script);
     let dir = dir.display();
-    let flag = match abi {
-        Abi::Current => String::new(),
-        _ => format!(" --abi {abi}"),
-    };
     say!("Wrote liburma and the headers of its `{abi}` ABI to {dir}. To use them:\n");
-    say!("    export PKG_CONFIG_PATH={dir}/lib/pkgconfig");
-    say!("    cc program.c $(pkg-config --cflags --libs urma) -o program");
-    say!("    urma run{flag} -- ./program");
+    say!("    . {script}");
+    say!("    cc program.c -lurma -o program");
+    say!("    urma run -- ./program");
     Ok(ExitCode::SUCCESS)
 }
 
-fn write(dir: &Path, abi: Abi) -> std::io::Result<()> {
-    let (lib, include) = (dir.join("lib"), dir.join("include"));
-    fs::create_dir_all(lib.join("pkgconfig"))?;
-    libraries::install_drop_in(&lib)?;
-    fs::write(lib.join("pkgconfig/urma.pc"), pkg_config(abi))?;
+pub(crate) fn chosen_abi() -> Abi {
+    // The settings have been checked, so only an empty name fails to parse.
+    let abi = std::env::var("SOFT_URMA_ABI").unwrap_or_default();
+    abi.parse().unwrap_or_default()
+}
 
-    fs::create_dir_all(&include)?;
-    for header in urma_abi::headers(abi) {
-        fs::write(include.join(header.name), header.text)?;
+fn write(dir: &Path, abi: Abi) -> io::Result<()> {
+    let file = |path: &str, text: &[u8]| {
+        let path = dir.join(path);
+        fs::create_dir_all(path.parent().unwrap_or(dir))?;
+        fs::write(path, text)
+    };
+    file("env.sh", &build_files::shell_script(dir, abi))?;
+    file(
+        "lib/pkgconfig/urma.pc",
+        build_files::pkg_config(abi).as_bytes(),
+    )?;
+    file(
+        "lib/cmake/urma/urma-config.cmake",
+        build_files::cmake_package(abi).as_bytes(),
+    )?;
+    file(
+        "lib/cmake/urma/urma-config-version.cmake",
+        build_files::CMAKE_VERSION.as_bytes(),
+    )?;
+    libraries::install_drop_in(&dir.join("lib"))?;
+    link_lib64(dir)?;
+
+    let headers = urma_abi::headers(abi);
+    for include in ["include", UMDK_INCLUDE] {
+        // Scripts tell UMDK's versions apart by the headers that exist.
+        for other in urma_abi::header_names() {
+            let _absent = fs::remove_file(dir.join(include).join(other));
+        }
+        for header in &headers {
+            file(
+                &format!("{include}/{}", header.name),
+                header.text.as_bytes(),
+            )?;
+        }
+        file(
+            &format!("{include}/soft_urma.h"),
+            include_bytes!("soft_urma.h"),
+        )?;
     }
     Ok(())
 }
 
-/// Paths are relative to the file, so that the folder can be moved or cached.
-fn pkg_config(abi: Abi) -> String {
-    format!(
-        "prefix=${{pcfiledir}}/../..\n\
-         libdir=${{prefix}}/lib\n\
-         includedir=${{prefix}}/include\n\
-         abi={abi}\n\
-         \n\
-         Name: urma\n\
-         Description: soft-urma's drop-in liburma\n\
-         Version: {}\n\
-         Cflags: -I${{includedir}}\n\
-         Libs: -L${{libdir}} -lurma\n",
-        env!("CARGO_PKG_VERSION")
-    )
+/// UMDK installs into `lib64`. A prefix that has such a folder of its own gets the libraries there too.
+fn link_lib64(dir: &Path) -> io::Result<()> {
+    let lib64 = dir.join("lib64");
+    match fs::symlink_metadata(&lib64) {
+        Ok(found) if found.is_dir() => libraries::install_drop_in(&lib64),
+        Ok(_) => Ok(()),
+        Err(_) => symlink("lib", lib64),
+    }
 }

@@ -6,6 +6,7 @@ mod drop_in;
 mod function_table;
 mod network;
 mod run;
+mod sdk;
 mod support;
 mod upstream;
 mod upstream_tools;

@@ -94,7 +94,14 @@ impl Sdk {
             .arg(self.path("include"))
             .arg("-L")
             .arg(self.path("lib"));
-        succeed(cc.args(["-Wl,--as-needed", "-lurma", "-ldl", "-pthread"]));
+        cc.args([
+            "-Wl,--as-needed",
+            "-lurma",
+            "-lurma_common",
+            "-lurma_ubagg",
+            "-ltpsa",
+        ]);
+        succeed(cc.args(["-ldl", "-pthread"]));
         program
     }
 }

@@ -129,6 +129,11 @@ pub fn headers(abi: Abi) -> Vec<Header> {
     FILES.iter().filter_map(header).collect()
 }
 
+/// The name of every header that any ABI has.
+pub fn header_names() -> impl Iterator<Item = &'static str> {
+    FILES.iter().map(|(name, _)| *name)
+}
+
 /// The items of one header, in the order of their declaration.
 fn items(header: &str) -> impl Iterator<Item = &'static Item> {
     let topics = TOPICS.iter().filter(move |(name, _)| *name == header);

@@ -111,16 +111,16 @@ static void warnings_reach_the_callback(void)
     urma_log_set_thread_tag("tagged");
     CHECK(strcmp(urma_log_get_thread_tag(), "tagged") == 0);
     urma_delete_jfs(NULL);
-    CHECK(logged_level == URMA_VLOG_LEVEL_WARNING && strstr(logged, "[tagged] urma_delete_jfs: the JFS is NULL"));
+    CHECK(logged_level == URMA_VLOG_LEVEL_ERR && strstr(logged, "[tagged] urma_delete_jfs: the JFS is NULL"));
 
     OK(urma_register_loc_log_func(keep_with_place));
     CHECK(!urma_create_jfc(r.ctx, &(urma_jfc_cfg_t){.depth = 0}));
     CHECK(logged_line > 0 && strstr(logged, "depth"));
 
     *logged = 0;
-    urma_log_set_level(URMA_VLOG_LEVEL_ERR);
+    urma_log_set_level(URMA_VLOG_LEVEL_CRIT);
     urma_delete_jfs(NULL);
-    CHECK(urma_log_get_level() == URMA_VLOG_LEVEL_ERR && !*logged);
+    CHECK(urma_log_get_level() == URMA_VLOG_LEVEL_CRIT && !*logged);
     urma_log_set_level(URMA_VLOG_LEVEL_WARNING);
     OK(urma_unregister_log_func());
     urma_delete_jfs(NULL);

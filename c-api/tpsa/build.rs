@@ -1,0 +1,6 @@
+//! Gives the library its soname, and the way to liburma. Every run unpacks it, so it is stripped.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libtpsa.so.0,-rpath,$ORIGIN,-s");
+}
