@@ -1,76 +1,104 @@
-//! A report as JUnit XML.
+//! JUnit XML, for the suite's reports and for `urma check`.
 
 use std::fmt::{self, Write};
+use std::time::Duration;
 
-use crate::report::Tally;
-use crate::{CaseResult, Outcome, Report};
+/// A document, which displays as XML. Any text may go into any field.
+pub struct Junit {
+    /// What was tested.
+    pub name: String,
+    /// How long it all took.
+    pub time: Duration,
+    /// The test suites, by name.
+    pub suites: Vec<(String, Vec<TestCase>)>,
+}
 
-pub(crate) struct Junit<'a>(pub(crate) &'a Report);
+/// One result.
+pub struct TestCase {
+    /// Its name.
+    pub name: String,
+    /// The name of its group.
+    pub class: String,
+    /// How long it took.
+    pub time: Duration,
+    /// How it ended.
+    pub verdict: Verdict,
+    /// Unless it passed, a line that says why.
+    pub message: String,
+    /// More lines on that, if there are any.
+    pub detail: String,
+}
 
-impl fmt::Display for Junit<'_> {
+/// How a test case ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    /// It passed.
+    Passed,
+    /// It fails the run.
+    Failed,
+    /// Neither.
+    Skipped,
+}
+
+impl fmt::Display for Junit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let report = self.0;
+        let all = || self.suites.iter().flat_map(|(_, cases)| cases);
         writeln!(f, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
         writeln!(
             f,
-            r#"<testsuites name="URMA conformance of {}" tests="{}" failures="{}" time="{:.3}">"#,
-            Escaped(&report.device),
-            report.results.len(),
-            Tally::of(&report.results).failed,
-            report.time.as_secs_f64()
+            r#"<testsuites name="{}" tests="{}" failures="{}" time="{:.3}">"#,
+            Escaped(&self.name),
+            all().count(),
+            count(all(), Verdict::Failed),
+            self.time.as_secs_f64()
         )?;
-        for (area, results) in report.by_area() {
-            let tally = Tally::of(results.iter().copied());
+        for (name, cases) in &self.suites {
             writeln!(
                 f,
-                r#"  <testsuite name="{area}" tests="{}" failures="{}" errors="0" skipped="{}">"#,
-                results.len(),
-                tally.failed,
-                tally.skipped + tally.deviated
+                r#"  <testsuite name="{}" tests="{}" failures="{}" errors="0" skipped="{}">"#,
+                Escaped(name),
+                cases.len(),
+                count(cases.iter(), Verdict::Failed),
+                count(cases.iter(), Verdict::Skipped)
             )?;
-            results.iter().try_for_each(|result| testcase(f, result))?;
+            cases.iter().try_for_each(|case| testcase(f, case))?;
             writeln!(f, "  </testsuite>")?;
         }
         writeln!(f, "</testsuites>")
     }
 }
 
-fn testcase(f: &mut fmt::Formatter<'_>, result: &CaseResult) -> fmt::Result {
-    let CaseResult {
-        case,
-        outcome,
-        time,
-    } = result;
-    write!(
-        f,
-        r#"    <testcase name="{}" classname="{}.{}" time="{:.3}""#,
-        case.name(),
-        case.tier(),
-        case.area(),
-        time.as_secs_f64()
-    )?;
-    if *outcome == Outcome::Passed {
-        return writeln!(f, "/>");
-    }
-    let element = if outcome.is_failure() {
-        "failure"
-    } else {
-        "skipped"
-    };
-    writeln!(
-        f,
-        r#"><{element} message="{}"/></testcase>"#,
-        Escaped(&outcome.to_string())
-    )
+fn count<'a>(cases: impl Iterator<Item = &'a TestCase>, verdict: Verdict) -> usize {
+    cases.filter(|case| case.verdict == verdict).count()
 }
 
-/// Text for an attribute.
+fn testcase(f: &mut fmt::Formatter<'_>, case: &TestCase) -> fmt::Result {
+    write!(
+        f,
+        r#"    <testcase name="{}" classname="{}" time="{:.3}""#,
+        Escaped(&case.name),
+        Escaped(&case.class),
+        case.time.as_secs_f64()
+    )?;
+    let element = match case.verdict {
+        Verdict::Passed => return writeln!(f, "/>"),
+        Verdict::Failed => "failure",
+        Verdict::Skipped => "skipped",
+    };
+    write!(f, r#"><{element} message="{}""#, Escaped(&case.message))?;
+    match case.detail.as_str() {
+        "" => writeln!(f, "/></testcase>"),
+        detail => writeln!(f, ">{}</{element}></testcase>", Escaped(detail)),
+    }
+}
+
+/// Text for an attribute or an element.
 struct Escaped<'a>(&'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|character| match character {
-            '<' | '>' | '&' | '"' | '\n' | '\t' => write!(f, "&#{};", u32::from(character)),
+            '<' | '>' | '&' | '"' | '\n' | '\r' | '\t' => write!(f, "&#{};", u32::from(character)),
             // XML 1.0 cannot hold these at all.
             '\0'..='\x1f' | '\u{fffe}' | '\u{ffff}' => f.write_char(char::REPLACEMENT_CHARACTER),
             _ => f.write_char(character),

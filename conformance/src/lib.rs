@@ -25,7 +25,8 @@ mod cases;
 mod deviation;
 mod filter;
 mod fixture;
-mod junit;
+#[doc(hidden)] // For `urma check`.
+pub mod junit;
 mod report;
 mod session;
 mod suite;

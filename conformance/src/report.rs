@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
+use crate::junit::{Junit, TestCase, Verdict};
 use crate::{Case, Tier};
 
 /// How a case ended.
@@ -55,6 +56,23 @@ pub struct CaseResult {
     pub time: Duration,
 }
 
+impl CaseResult {
+    fn test_case(&self) -> TestCase {
+        TestCase {
+            name: self.case.name().to_owned(),
+            class: format!("{}.{}", self.case.tier(), self.case.area()),
+            time: self.time,
+            verdict: match &self.outcome {
+                Outcome::Passed => Verdict::Passed,
+                outcome if outcome.is_failure() => Verdict::Failed,
+                _ => Verdict::Skipped,
+            },
+            message: self.outcome.to_string(),
+            detail: String::new(),
+        }
+    }
+}
+
 impl fmt::Display for CaseResult {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mark = if self.case.tier() == Tier::Pick {
@@ -92,7 +110,16 @@ impl Report {
 
     /// The results as JUnit XML, with one test suite per area.
     pub fn junit(&self) -> String {
-        crate::junit::Junit(self).to_string()
+        let suites = self.by_area().into_iter().map(|(area, results)| {
+            let cases = results.into_iter().map(CaseResult::test_case);
+            (area.to_owned(), cases.collect())
+        });
+        let junit = Junit {
+            name: format!("URMA conformance of {}", self.device),
+            time: self.time,
+            suites: suites.collect(),
+        };
+        junit.to_string()
     }
 
     pub(crate) fn by_area(&self) -> BTreeMap<&str, Vec<&CaseResult>> {
