@@ -10,6 +10,7 @@
 #[macro_use]
 mod output;
 
+mod check;
 mod conformance;
 mod devices;
 mod perf;
@@ -49,6 +50,8 @@ enum Command {
     Conformance(conformance::Args),
     /// Run a C or C++ program, and its children, on soft-urma
     Run(run::Args),
+    /// Run a program with several seeds, and name the bugs that hardware would punish
+    Check(check::Args),
     /// Write out the drop-in liburma, its headers and a pkg-config file
     Sdk(sdk::Args),
 }
@@ -68,6 +71,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Perf(args) => perf::run(&args),
         Command::Conformance(args) => conformance::run(&args),
         Command::Run(args) => run::run(&args),
+        Command::Check(args) => check::run(&args, &cli.settings),
         Command::Sdk(args) => sdk::run(&args),
     }
 }

@@ -1,5 +1,7 @@
 //! The global flags, each of which stands for a variable.
 
+use std::ffi::OsString;
+
 use anyhow::{Context, Result};
 use urma::Options;
 use urma_abi::Abi;
@@ -50,9 +52,9 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    /// Puts the flags into the environment, and checks all settings, whatever their source.
-    pub(crate) fn export(&self) -> Result<()> {
-        for (flag, variable, value) in [
+    /// Each flag, with its variable and the value that it was given.
+    fn table(&self) -> Vec<(&'static str, &'static str, &Option<String>)> {
+        vec![
             ("--provider", "URMA_PROVIDER", &self.provider),
             ("--library", "URMA_LIBRARY", &self.library),
             ("--addr", "SOFT_URMA_ADDR", &self.addr),
@@ -65,7 +67,20 @@ impl Settings {
             ("--stats", "SOFT_URMA_STATS", &self.stats),
             ("--check", "SOFT_URMA_CHECK", &self.check),
             ("--allow", "SOFT_URMA_ALLOW", &self.allow),
-        ] {
+        ]
+    }
+
+    /// After [`export`](Self::export): the flags that would give the settings which are in force.
+    pub(crate) fn in_force(&self) -> impl Iterator<Item = (&'static str, OsString)> {
+        self.table().into_iter().filter_map(|(flag, variable, _)| {
+            let value = std::env::var_os(variable).filter(|value| !value.is_empty());
+            Some((flag, value?))
+        })
+    }
+
+    /// Puts the flags into the environment, and checks all settings, whatever their source.
+    pub(crate) fn export(&self) -> Result<()> {
+        for (flag, variable, value) in self.table() {
             let Some(value) = value else { continue };
             match variable {
                 ABI => check_abi(value),

@@ -5,9 +5,9 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-/// Sets a variable. Only for the start of `main`, before there is a second thread.
+/// Sets a variable. Only for the start of a command, before there is a second thread.
 pub(crate) fn set_variable(name: &str, value: &str) {
-    // SAFETY: its one caller runs before any thread has been started.
+    // SAFETY: its callers run before any thread has been started.
     unsafe { std::env::set_var(name, value) }
 }
 

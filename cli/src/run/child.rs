@@ -1,6 +1,7 @@
 //! Standing in for a child process: it gets our signals, and we end as it did.
 #![allow(unsafe_code)]
 
+use std::cell::Cell;
 use std::io;
 use std::mem::zeroed;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -13,10 +14,14 @@ const HELD: [c_int; 8] = [
     SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM, SIGUSR1, SIGUSR2,
 ];
 
+/// Those by which a user or a supervisor says to stop.
+const STOPPING: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+
 /// Signals that wait to be taken by [`Signals::run`]. The process must have only one thread.
-pub(super) struct Signals {
+pub(crate) struct Signals {
     held: sigset_t,
     before: sigset_t,
+    stop: Cell<Option<c_int>>,
 }
 
 fn set_of(signals: &[c_int]) -> sigset_t {
@@ -32,14 +37,28 @@ fn set_of(signals: &[c_int]) -> sigset_t {
 }
 
 impl Signals {
-    pub(super) fn hold() -> Self {
+    pub(crate) fn hold() -> Self {
         let (held, mut before) = (set_of(&HELD), set_of(&[]));
         // SAFETY: both sets are valid. An ignored SIGCHLD, if inherited, would discard the status.
         unsafe {
             libc::signal(SIGCHLD, libc::SIG_DFL);
             libc::sigprocmask(libc::SIG_BLOCK, &held, &mut before);
         }
-        Self { held, before }
+        Self {
+            held,
+            before,
+            stop: Cell::new(None),
+        }
+    }
+
+    /// The signal that has said to stop, if one has.
+    pub(crate) fn stop_request(&self) -> Option<c_int> {
+        let mut pending = set_of(&[]);
+        // SAFETY: the set is valid.
+        unsafe { libc::sigpending(&mut pending) };
+        // SAFETY: as above.
+        let is_pending = |&signal: &c_int| unsafe { libc::sigismember(&pending, signal) == 1 };
+        self.stop.get().or(STOPPING.into_iter().find(is_pending))
     }
 
     /// Runs the command to its end, passing signals on.
@@ -63,6 +82,9 @@ impl Signals {
             unsafe {
                 let mut info: libc::siginfo_t = zeroed();
                 let signal = libc::sigwaitinfo(&self.held, &mut info);
+                if STOPPING.contains(&signal) {
+                    self.stop.set(Some(signal));
+                }
                 // A terminal sends its keys to the whole process group, so the child has those.
                 let typed = info.si_code == libc::SI_KERNEL && matches!(signal, SIGINT | SIGQUIT);
                 if signal > 0 && signal != SIGCHLD && !typed {
@@ -75,9 +97,13 @@ impl Signals {
 
 /// The child's exit code. If a signal ended it, the same signal ends this process here.
 pub(super) fn end_like(status: ExitStatus) -> ExitCode {
-    let Some(signal) = status.signal() else {
-        return ExitCode::from(status.code().unwrap_or(1) as u8);
-    };
+    match status.signal() {
+        Some(signal) => end_by(signal),
+        None => ExitCode::from(status.code().unwrap_or(1) as u8),
+    }
+}
+
+pub(crate) fn end_by(signal: c_int) -> ExitCode {
     // SAFETY: these only change how this process ends. Its core must not replace the child's.
     unsafe {
         libc::prctl(libc::PR_SET_DUMPABLE, 0);

@@ -1,70 +1,90 @@
 //! `urma run`: runs a program and its children on soft-urma, and says what they did with it.
 
 mod child;
+mod counters;
+mod findings;
+mod folder;
+mod launch;
 mod report;
 mod stage;
 
-use std::ffi::OsString;
-use std::io::{self, ErrorKind, Write};
-use std::path::PathBuf;
-use std::process::{Command, ExitCode};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::process::ExitCode;
 
 use anyhow::Result;
+use urma::Options;
+use urma::soft::Config;
+use urma::soft::check::Level;
 
-use child::Signals;
-use report::Report;
-use stage::Stage;
+pub(crate) use child::{Signals, end_by};
+pub(crate) use counters::Counters;
+pub(crate) use findings::Finding;
+pub(crate) use launch::{CannotRun, Launch, Purpose};
+pub(crate) use report::Report;
+
+pub(crate) const SEED: &str = "SOFT_URMA_SEED";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Use this liburma of UMDK's, with soft-urma as its provider, in place of the drop-in
-    #[arg(long, value_name = "PATH")]
-    via_liburma: Option<PathBuf>,
     /// Fail on a mistake that hardware punishes silently, or if nothing opens the device
     #[arg(long)]
     strict: bool,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
-    command: Vec<OsString>,
+    #[command(flatten)]
+    launch: Launch,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     // Held from the start, so that no signal ends this process with its folder left behind.
     let signals = Signals::hold();
-    let stage = Stage::new(args.via_liburma.as_deref())?;
-    let mut command = Command::new(&args.command[0]);
-    command.args(&args.command[1..]).envs(stage.variables()?);
-
-    let status = match signals.run(command) {
-        Ok(status) => status,
-        Err(error) => {
-            tell(
-                "error",
-                &format!("cannot run {}: {error}", args.command[0].display()),
-            );
-            // A shell's codes, which no one mistakes for the program's own.
-            return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound {
-                127
-            } else {
-                126
-            }));
+    let config = Options::from_env()?.soft;
+    let seed = draw_seed(&config).map(|seed| (SEED, seed.to_string()));
+    let purpose = match args.strict {
+        true => Purpose::Strict,
+        false => Purpose::Plain,
+    };
+    let report = match args.launch.run(&signals, purpose, seed.as_slice())? {
+        Ok(report) => report,
+        Err(cannot) => {
+            tell("error", &cannot.to_string());
+            return Ok(cannot.exit_code());
         }
     };
-    let report = Report::read(stage.dir())?;
-    drop(stage);
 
-    let findings = report.findings();
-    for finding in &findings {
-        tell(if args.strict { "error" } else { "warning" }, finding);
+    let mut failed = false;
+    for (message, is_grave) in report.complaints(config.check) {
+        let fails = args.strict && is_grave;
+        tell(if fails { "error" } else { "warning" }, &message);
+        failed |= fails;
     }
-    if let Some(note) = report.unchecked().filter(|_| args.strict) {
+    if let Some(note) = report.still_running() {
         tell("warning", &note);
     }
-    report.pass_on()?;
-    if args.strict && !findings.is_empty() && status.success() {
+    if let Some(crash) = report.crash().filter(|_| config.check == Level::Off) {
+        let advice = "`urma check` in place of `urma run` names a request that meets freed, \
+                      unmapped or protected memory";
+        tell("note", &format!("{crash}; {advice}"));
+    }
+    report.counters.pass_on()?;
+    if failed && report.status.success() {
         return Ok(ExitCode::FAILURE);
     }
-    Ok(child::end_like(status))
+    Ok(child::end_like(report.status))
+}
+
+/// One seed for all of the run's processes, if they need one and the user gave none.
+fn draw_seed(config: &Config) -> Option<u32> {
+    let for_faults = config.faults.is_random() && config.faults.seed.is_none();
+    let for_freedoms = config.check != Level::Off;
+    if config.seed.is_some() || !(for_faults || for_freedoms) {
+        return None;
+    }
+    let seed = RandomState::new().hash_one(()) as u32;
+    let _ = match for_freedoms {
+        true => writeln!(io::stderr(), "soft-urma: this run takes {SEED}={seed}"),
+        false => writeln!(io::stderr(), "soft-urma: faults take seed={seed}"),
+    };
+    Some(seed)
 }
 
 fn tell(severity: &str, message: &str) {

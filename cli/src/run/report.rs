@@ -1,113 +1,155 @@
-//! What the processes of a run left in its folder.
+//! How a run ended, and what its processes left in its folder.
 
-use std::collections::BTreeMap;
-use std::fs::{self, OpenOptions};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
 
-use anyhow::{Context, Result};
-use serde_json::{Map, Value};
+use urma::soft::check::{Kind, Level};
 
-/// A line of counters from each provider that stopped in order.
-pub(super) const STATS: &str = "stats";
-/// A process id for each context that the C libraries opened, written at once.
-const OPENED: &str = "opened";
+use super::counters::Counters;
+use super::findings::{self, Finding};
+use super::folder::{self, OPENED};
 
-pub(super) struct Report {
-    stats: String,
-    opened: String,
+pub(crate) struct Report {
+    pub(crate) status: ExitStatus,
+    pub(crate) counters: Counters,
+    /// Mistakes and hazards.
+    pub(crate) findings: Vec<Finding>,
+    /// The freedoms that were taken, in the order of the table.
+    pub(crate) freedoms: Vec<Kind>,
+    /// The processes that opened the device.
+    users: BTreeSet<u64>,
 }
 
 impl Report {
-    pub(super) fn read(dir: &Path) -> Result<Self> {
-        let read = |name| match fs::read_to_string(dir.join(name)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
-            other => other.context("cannot read the run's counters"),
-        };
+    pub(super) fn read(dir: &Path, status: ExitStatus, allowed: &[Kind]) -> io::Result<Self> {
+        let counters = Counters::read(dir)?;
+        let (taken, mut findings): (Vec<_>, Vec<_>) =
+            (findings::read(dir)?.into_iter()).partition(|line| line.kind.class().is_freedom());
+        complete_counts(&mut findings, &counters);
+        findings.retain(|finding| !allowed.contains(&finding.kind));
+        let is_taken = |&kind: &Kind| taken.iter().any(|line| line.kind == kind);
+        let opened = folder::read(&dir.join(OPENED))?;
+        let mut users: BTreeSet<_> = opened.lines().filter_map(|pid| pid.parse().ok()).collect();
+        let opens =
+            (counters.iter()).filter(|(_, name, count)| name == "contexts_opened" && *count > 0);
+        users.extend(opens.map(|(pid, ..)| pid));
         Ok(Self {
-            stats: read(STATS)?,
-            opened: read(OPENED)?,
+            status,
+            counters,
+            findings,
+            freedoms: Kind::ALL.iter().copied().filter(is_taken).collect(),
+            users,
         })
     }
 
-    /// Every counter that is not zero, with its process.
-    fn counted(&self) -> impl Iterator<Item = (u64, String, u64)> {
-        let lines = self.stats.lines();
-        let lines = lines.filter_map(|line| serde_json::from_str::<Map<_, _>>(line).ok());
-        lines.flat_map(|line| {
-            let pid = line.get("pid").and_then(Value::as_u64).unwrap_or(0);
-            line.into_iter().filter_map(move |(name, count)| {
-                Some((pid, name, count.as_u64().filter(|&n| n > 0)?))
-            })
-        })
-    }
-
-    /// The reasons why a pass here would not predict one on hardware.
-    pub(super) fn findings(&self) -> Vec<String> {
-        let mut mistakes = BTreeMap::<_, u64>::new();
-        for (pid, name, count) in self
-            .counted()
-            .filter(|(_, name, _)| name.starts_with("mistake_"))
-        {
-            let total = mistakes.entry((name, pid)).or_default();
-            *total = total.saturating_add(count);
+    /// Why a pass here would not predict one on hardware, and whether each fails a strict run.
+    pub(super) fn complaints(&self, level: Level) -> Vec<(String, bool)> {
+        let mut by_counter = BTreeMap::<_, Vec<_>>::new();
+        for finding in &self.findings {
+            let counter = finding.kind.counter().unwrap_or_default();
+            by_counter.entry(counter).or_default().push(finding);
         }
-        let describe = |((name, pid), count)| format!("process {pid} counted {name}={count}");
-        let mut findings: Vec<_> = mistakes.into_iter().map(describe).collect();
-        if self.opened.is_empty() && !self.counted().any(|(_, name, _)| name == "contexts_opened") {
-            findings.push(
+        let describe = |(counter, findings): (&str, Vec<&Finding>)| {
+            let processes = list(findings.iter().map(|finding| finding.pid).collect());
+            let count: u128 = (findings.iter().map(|finding| u128::from(finding.count))).sum();
+            let message = format!("{processes} counted {counter}={count}");
+            (message, findings[0].is_grave(level))
+        };
+        let unused = self.unused().map(|message| (message.to_owned(), true));
+        by_counter.into_iter().map(describe).chain(unused).collect()
+    }
+
+    /// What to say if nothing opened the device.
+    pub(crate) fn unused(&self) -> Option<&'static str> {
+        self.users.is_empty().then(|| match self.status.code() {
+            Some(0) => {
                 "nothing opened the URMA device; the program may have fallen back to a mock or to TCP"
-                    .to_owned(),
-            );
-        }
-        findings
-    }
-
-    /// Names the processes that opened the device and wrote no counters.
-    pub(super) fn unchecked(&self) -> Option<String> {
-        let mut unreported = BTreeMap::<u64, u64>::new();
-        for pid in self.opened.lines().filter_map(|pid| pid.parse().ok()) {
-            *unreported.entry(pid).or_default() += 1;
-        }
-        // Counted by context, since a process may have reported an earlier `urma_init`.
-        for (pid, _, count) in self
-            .counted()
-            .filter(|(_, name, _)| name == "contexts_opened")
-        {
-            unreported
-                .entry(pid)
-                .and_modify(|left| *left = left.saturating_sub(count));
-        }
-        unreported.retain(|_, left| *left > 0);
-        let silent: Vec<_> = unreported.keys().map(u64::to_string).collect();
-        (!silent.is_empty()).then(|| {
-            format!(
-                "process {} wrote no counters, so it was not checked: it was killed, called _exit, \
-                 or is still running",
-                silent.join(", ")
-            )
+            }
+            Some(127) => {
+                "nothing opened the URMA device; status 127 is how a shell or the loader says that \
+                 a program, a library or a symbol is missing"
+            }
+            _ => "nothing opened the URMA device before the command failed",
         })
     }
 
-    /// Appends the counters to where the user asked for them.
-    pub(super) fn pass_on(&self) -> Result<()> {
-        let Some(path) = path_setting("SOFT_URMA_STATS") else {
-            return Ok(());
-        };
-        let written = if path == Path::new("-") {
-            io::stderr().write_all(self.stats.as_bytes())
-        } else {
-            let file = OpenOptions::new().append(true).create(true).open(&path);
-            file.and_then(|mut file| file.write_all(self.stats.as_bytes()))
-        };
-        written.with_context(|| format!("cannot write the counters to {}", path.display()))
+    /// What to say of processes that have outlived the command.
+    pub(crate) fn still_running(&self) -> Option<String> {
+        let pids: BTreeSet<_> = self.unfinished().filter(is_running).collect();
+        (!pids.is_empty()).then(|| {
+            let processes = list(pids);
+            format!("{processes} outlived the command, and will not be checked any further")
+        })
+    }
+
+    /// What to say if the command failed, and a memory fault may be why.
+    pub(super) fn crash(&self) -> Option<String> {
+        // A shell whose command was ended by a signal exits with 128 more than its number.
+        let by_shell = self.status.code().map(|code| code - 128);
+        match self
+            .status
+            .signal()
+            .or(by_shell.filter(|&signal| signal > 0))
+        {
+            Some(libc::SIGSEGV) => Some("a process died of SIGSEGV".into()),
+            Some(libc::SIGBUS) => Some("a process died of SIGBUS".into()),
+            None if !self.status.success() => {
+                // Only its own parent learns how a process ended.
+                let pids: BTreeSet<_> = self.unfinished().filter(|pid| !is_running(pid)).collect();
+                (!pids.is_empty())
+                    .then(|| format!("{} ended abruptly, perhaps by a crash", list(pids)))
+            }
+            _ => None,
+        }
+    }
+
+    /// The processes that opened the device, and have neither exited nor stopped the library.
+    fn unfinished(&self) -> impl Iterator<Item = u64> {
+        let finished = self.counters.finished();
+        self.users
+            .iter()
+            .copied()
+            .filter(move |pid| !finished.contains(pid))
     }
 }
 
-/// A setting that is a path. As for all settings, spaces around it and an empty value don't count.
-pub(super) fn path_setting(variable: &str) -> Option<PathBuf> {
-    let value = std::env::var(variable).ok()?;
-    Some(value.trim())
-        .filter(|value| !value.is_empty())
-        .map(PathBuf::from)
+/// A process that has ended keeps its folder there until it is waited for, but not this link.
+fn is_running(pid: &u64) -> bool {
+    Path::new(&format!("/proc/{pid}/exe")).exists()
+}
+
+/// A process writes a repeated finding less and less often, but its counters miss none.
+fn complete_counts(findings: &mut Vec<Finding>, counters: &Counters) {
+    let kinds = Kind::ALL.iter();
+    let kinds: HashMap<_, _> = (kinds.filter_map(|&kind| Some((kind.counter()?, kind)))).collect();
+    let mut counted = BTreeMap::<_, u64>::new();
+    for (pid, name, count) in counters.iter() {
+        if let Some((&counter, _)) = kinds.get_key_value(name.as_str()).filter(|_| count > 0) {
+            let sum = counted.entry((pid, counter)).or_default();
+            *sum = sum.saturating_add(count);
+        }
+    }
+    for ((pid, counter), mut missing) in counted {
+        let kind = kinds[counter];
+        let mut last = None;
+        for finding in (findings.iter_mut()).filter(|it| it.pid == pid && it.kind == kind) {
+            missing = missing.saturating_sub(finding.count);
+            last = Some(finding);
+        }
+        match last {
+            Some(finding) => finding.count += missing,
+            None => findings.push(Finding::counted(kind, pid, missing)),
+        }
+    }
+}
+
+fn list(pids: BTreeSet<u64>) -> String {
+    let first = pids.first().copied().unwrap_or_default();
+    match pids.len() {
+        0 | 1 => format!("process {first}"),
+        count => format!("process {first} and {} more", count - 1),
+    }
 }

@@ -11,7 +11,7 @@ use std::{env, io};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use super::{child, report};
+use super::{child, folder};
 use crate::sdk::libraries::{self, LIBRARIES, SONAME};
 
 const RUN_DIR: &str = "SOFT_URMA_RUN_DIR";
@@ -75,7 +75,7 @@ impl Stage {
         let mut variables = vec![
             (RUN_DIR, self.dir().into()),
             ("URMA_LIBRARY", liburma.into()),
-            ("SOFT_URMA_STATS", self.dir().join(report::STATS).into()),
+            ("SOFT_URMA_STATS", self.dir().join(folder::STATS).into()),
             ("LD_LIBRARY_PATH", search),
             ("LD_PRELOAD", surround(preload, "LD_PRELOAD", None)?),
         ];
@@ -85,7 +85,7 @@ impl Stage {
         asan.push(env::var_os("ASAN_OPTIONS").unwrap_or_default());
         variables.push(("ASAN_OPTIONS", asan));
         // Children may change their folder.
-        if let Some(pcap) = report::path_setting("SOFT_URMA_PCAP") {
+        if let Some(pcap) = folder::path_setting("SOFT_URMA_PCAP") {
             variables.push(("SOFT_URMA_PCAP", path::absolute(pcap)?.into()));
         }
         Ok(variables)

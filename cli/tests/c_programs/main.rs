@@ -1,5 +1,6 @@
 //! C programs on the drop-in and the plug-in, through `urma sdk` and `urma run`. These need `cc`.
 
+mod check;
 mod clients;
 mod conformance;
 mod drop_in;

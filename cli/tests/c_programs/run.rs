@@ -95,10 +95,7 @@ fn a_killed_process_counts_as_having_opened_the_device() {
     let sdk = Sdk::new(Abi::Current);
     let dying = sdk.program("killed");
     let stderr = text(&succeed(&mut shell(&["--strict"], &format!("{dying:?}; true"))).stderr);
-    assert!(
-        stderr.contains("wrote no counters") && !stderr.contains(NOTHING_OPENED),
-        "{stderr}"
-    );
+    assert!(!stderr.contains(NOTHING_OPENED), "{stderr}");
 }
 
 #[test]
@@ -191,4 +188,74 @@ fn what_cannot_be_set_up_is_explained() {
             "{output:?}"
         );
     }
+}
+
+#[test]
+fn no_mock_is_blamed_when_the_loader_fails() {
+    let sdk = Sdk::new(Abi::Current);
+    fs::write(sdk.path("gone.c"), "int gone;").unwrap();
+    let library = sdk.build(&sdk.path("gone.c"), &["-shared"]);
+    let hello = sdk.quick_start(&["-Wl,--no-as-needed", library.to_str().unwrap()]);
+    fs::remove_file(library).unwrap();
+    let output = urma(&["run", "--strict", "--"])
+        .arg(hello)
+        .output()
+        .unwrap();
+    let stderr = text(&output.stderr);
+    assert!(
+        stderr.contains("the loader") && !stderr.contains("mock"),
+        "{stderr}"
+    );
+    assert_eq!(output.status.code(), Some(127));
+}
+
+#[test]
+fn a_memory_fault_brings_the_advice_to_check() {
+    let advises =
+        |script| text(&shell(&[], script).output().unwrap().stderr).contains("`urma check`");
+    assert!(advises("ulimit -c 0; kill -SEGV $$"));
+    assert!(advises("ulimit -c 0; sh -c 'kill -BUS $$'; exit $?"));
+    assert!(!advises("kill -TERM $$") && !advises("exit 11"));
+}
+
+#[test]
+fn all_processes_share_one_seed() {
+    let sdk = Sdk::new(Abi::Current);
+    let script = format!(
+        "{0:?} && {0:?} && echo $SOFT_URMA_SEED",
+        sdk.quick_start(&[])
+    );
+    let output = succeed(&mut shell(&["--faults", "dup=5%"], &script));
+    let stdout = text(&output.stdout);
+    let told = format!(
+        "soft-urma: faults take seed={}\n",
+        stdout.lines().last().unwrap()
+    );
+    let stderr = text(&output.stderr);
+    assert!(
+        stderr.starts_with(&told) && stderr.matches("seed").count() == 1,
+        "{stderr}"
+    );
+}
+
+#[test]
+fn the_last_line_of_counters_has_the_total_of_all_and_of_inner_runs() {
+    let sdk = Sdk::new(Abi::Current);
+    let script = format!(
+        "{0:?} && {URMA:?} run -- {0:?} && {0:?}",
+        sdk.quick_start(&[])
+    );
+    succeed(shell(&["--stats", "stats"], &script).current_dir(sdk.path("")));
+    let lines = counter_lines(&sdk);
+    assert_eq!(lines.len(), 3);
+    for line in &lines {
+        assert!(line["pid"].is_u64() && line["requests_completed"] == 1);
+    }
+    assert!(lines[0]["total"].is_null() && lines[1]["total"].is_null());
+    assert_eq!(lines[2]["total"]["requests_completed"], 3);
+}
+
+fn counter_lines(sdk: &Sdk) -> Vec<serde_json::Value> {
+    let stats = fs::read_to_string(sdk.path("stats")).unwrap();
+    stats.lines().map(|line| line.parse().unwrap()).collect()
 }

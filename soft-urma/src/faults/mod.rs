@@ -208,7 +208,8 @@ impl Faults {
     }
 
     /// Whether a run depends on the seed.
-    pub(crate) fn is_random(&self) -> bool {
+    #[doc(hidden)] // For `urma run`, which draws one seed for all its processes.
+    pub fn is_random(&self) -> bool {
         self.percentages().iter().any(|&(_, percent)| percent > 0.0) || !self.jitter.is_zero()
     }
 
