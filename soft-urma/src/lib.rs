@@ -22,10 +22,7 @@
 mod context;
 mod provider;
 
-pub mod sim;
-mod udp;
-
-mod driver;
+mod runner;
 
 mod engine;
 
@@ -34,11 +31,13 @@ pub mod check;
 mod channel;
 mod wire;
 
+mod net;
+
+mod clock;
 mod config;
 mod counters;
 mod faults;
 mod limits;
-mod link;
 mod memory;
 mod observe;
 mod pool;
@@ -52,6 +51,7 @@ pub use faults::{FailedOp, Faults, OpKind, Partition, Period};
 #[doc(hidden)] // For the segments of the `urma` crate.
 pub use memory::Region;
 // For the C libraries, which refuse some calls themselves.
+pub use net::sim;
 #[doc(hidden)]
 pub use observe::LogLimit;
 pub use provider::SoftProvider;

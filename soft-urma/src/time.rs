@@ -1,4 +1,4 @@
-//! Time as the engine sees it: a number that the driver passes in.
+//! Time as the engine sees it: a number that is passed in.
 
 use std::ops::Add;
 use std::time::Duration;
@@ -27,7 +27,7 @@ impl Instant {
     }
 
     /// Brings a timer forward to `at`, unless it is due sooner.
-    pub(crate) fn advance_to(&mut self, at: Self) {
+    pub(crate) fn bring_forward(&mut self, at: Self) {
         *self = at.min(*self);
     }
 }

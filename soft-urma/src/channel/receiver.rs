@@ -6,7 +6,7 @@ use std::time::Duration;
 use arrayvec::ArrayVec;
 
 use super::{MAX_SPAN_BYTES, MAX_SPAN_PACKETS};
-use crate::link::MAX_DATAGRAM;
+use crate::net::MAX_DATAGRAM;
 use crate::pool::Pool;
 use crate::time::Instant;
 use crate::wire::datagram::{Feedback, MAX_RANGES, Numbers, Range};
@@ -81,7 +81,7 @@ impl Receiver {
         pool: &mut Pool<u8>,
     ) -> Accepted {
         self.note_stamp(numbers.stamp.get(), now);
-        self.ack_at.advance_to(if numbers.ack_now == 0 {
+        self.ack_at.bring_forward(if numbers.ack_now == 0 {
             now + ACK_DELAY
         } else {
             Instant::START

@@ -7,28 +7,28 @@ use urma_provider_api::{
 };
 
 use super::Context;
-use crate::driver::{Machine, closed};
 use crate::engine::{Engine, Topic};
 use crate::memory::InlineSource;
+use crate::runner::Pump;
 
 type Posted = Result<(), ListError>;
 
 impl Context {
     fn post(&self, name: &str, post: impl FnOnce(&mut Engine) -> Posted) -> Posted {
-        let logged = |machine: &mut Machine| {
-            machine.note_post();
-            post(&mut machine.engine).inspect_err(|stopped| {
+        let logged = |pump: &mut Pump| {
+            pump.note_post();
+            post(pump.engine()).inspect_err(|stopped| {
                 let topic = if stopped.error.status() == Status::ENOMEM {
                     Topic::QueueFull
                 } else {
                     Topic::Call
                 };
-                machine.note_refusal(name, topic, stopped);
+                pump.engine().note_refusal(name, topic, stopped);
             })
         };
-        self.driver
+        self.runner
             .with(logged)
-            .unwrap_or_else(|| Err(closed().at(0)))
+            .unwrap_or_else(|error| Err(error.at(0)))
     }
 }
 
@@ -58,6 +58,6 @@ impl DataPathOps for Context {
     }
 
     fn poll_jfc(&self, jfc: JfcHandle, crs: &mut [Cr]) -> Result<usize> {
-        self.driver.poll(jfc, crs)
+        self.runner.poll(jfc, crs)
     }
 }

@@ -15,25 +15,24 @@ impl EventOps for Context {
     fn create_jfce(&self) -> Result<JfceInfo> {
         let create =
             |engine: &mut Engine| engine.create_jfce().map(|jfce| (jfce, Bell::Jfce(jfce)));
-        self.driver
-            .call("create_jfce", |machine| machine.add_doorbell(create))
+        self.runner
+            .call("create_jfce", |pump| pump.add_doorbell(create))
             .map(|(jfce, fd)| JfceInfo::new(jfce, fd))
     }
 
     fn delete_jfce(&self, jfce: JfceHandle) -> Result<()> {
-        self.driver.call("delete_jfce", |machine| {
-            machine
-                .engine
+        self.runner.call("delete_jfce", |pump| {
+            pump.engine()
                 .delete_jfce(jfce)
-                .map(|()| machine.remove_doorbell(Bell::Jfce(jfce)))
+                .map(|()| pump.remove_doorbell(Bell::Jfce(jfce)))
         })
     }
 
     fn rearm_jfc(&self, jfc: JfcHandle, solicited_only: bool) -> Result<()> {
-        self.driver.note_waiting();
-        self.driver.call("rearm_jfc", |machine| {
-            machine.engine.stop_gathering();
-            machine.engine.rearm(jfc, solicited_only)
+        self.runner.note_waiting();
+        self.runner.call("rearm_jfc", |pump| {
+            pump.engine().stop_gathering();
+            pump.engine().rearm(jfc, solicited_only)
         })
     }
 
@@ -46,35 +45,35 @@ impl EventOps for Context {
         let take = |engine: &mut Engine| {
             Ok(Some(engine.take_jfc_events(jfce, jfcs)?).filter(|&count| count > 0))
         };
-        self.driver
+        self.runner
             .wait("wait_jfc", Bell::Jfce(jfce), timeout, take)
             .map(Option::unwrap_or_default)
     }
 
     fn ack_jfc(&self, events: &[(JfcHandle, u32)]) -> Result<()> {
         // One stale handle must not leave the other JFCs undeletable.
-        self.driver.call("ack_jfc", |machine| {
+        self.runner.call("ack_jfc", |pump| {
             let mut first_error = None;
             for &(jfc, count) in events {
-                first_error = first_error.or(machine.engine.ack_jfc_events(jfc, count).err());
+                first_error = first_error.or(pump.engine().ack_jfc_events(jfc, count).err());
             }
             first_error.map_or(Ok(()), Err)
         })
     }
 
     fn async_fd(&self) -> Result<RawFd> {
-        self.driver.call("async_fd", |machine| {
-            Ok(machine.doorbell(Bell::AsyncEvents)?.as_raw_fd())
+        self.runner.call("async_fd", |pump| {
+            Ok(pump.doorbell(Bell::AsyncEvents)?.as_raw_fd())
         })
     }
 
     fn get_async_event(&self) -> Result<AsyncEvent> {
         const NAME: &str = "get_async_event";
         let is_non_blocking = self
-            .driver
-            .call(NAME, |machine| machine.doorbell(Bell::AsyncEvents))?
+            .runner
+            .call(NAME, |pump| pump.doorbell(Bell::AsyncEvents))?
             .is_non_blocking();
-        let event = self.driver.wait(
+        let event = self.runner.wait(
             NAME,
             Bell::AsyncEvents,
             is_non_blocking.then_some(Duration::ZERO),
@@ -90,13 +89,13 @@ impl EventOps for Context {
 
     fn wait_async_event(&self, timeout: Option<Duration>) -> Result<Option<AsyncEvent>> {
         let take = |engine: &mut Engine| Ok(engine.take_async_event());
-        self.driver
+        self.runner
             .wait("wait_async_event", Bell::AsyncEvents, timeout, take)
     }
 
     fn ack_async_event(&self, event: &AsyncEvent) -> Result<()> {
-        self.driver.call("ack_async_event", |machine| {
-            machine.engine.ack_async_event(event)
+        self.runner.call("ack_async_event", |pump| {
+            pump.engine().ack_async_event(event)
         })
     }
 
@@ -106,17 +105,16 @@ impl EventOps for Context {
                 .create_notifier()
                 .map(|notifier| (notifier, Bell::Notifier(notifier)))
         };
-        self.driver
-            .call("create_notifier", |machine| machine.add_doorbell(create))
+        self.runner
+            .call("create_notifier", |pump| pump.add_doorbell(create))
             .map(|(notifier, fd)| NotifierInfo::new(notifier, fd))
     }
 
     fn delete_notifier(&self, notifier: NotifierHandle) -> Result<()> {
-        self.driver.call("delete_notifier", |machine| {
-            machine
-                .engine
+        self.runner.call("delete_notifier", |pump| {
+            pump.engine()
                 .delete_notifier(notifier)
-                .map(|()| machine.remove_doorbell(Bell::Notifier(notifier)))
+                .map(|()| pump.remove_doorbell(Bell::Notifier(notifier)))
         })
     }
 
@@ -129,12 +127,12 @@ impl EventOps for Context {
         let take = |engine: &mut Engine| {
             Ok(Some(engine.take_notifies(notifier, max)?).filter(|results| !results.is_empty()))
         };
-        self.driver
+        self.runner
             .wait("wait_notify", Bell::Notifier(notifier), timeout, take)
             .map(Option::unwrap_or_default)
     }
 
     fn ack_notify(&self, _: &[Notify]) -> Result<()> {
-        self.driver.call("ack_notify", |_| Ok(()))
+        self.runner.call("ack_notify", |_| Ok(()))
     }
 }

@@ -1,4 +1,4 @@
-//! `urma_ops_t` for the software device: each call, passed to the engine through the driver.
+//! `urma_ops_t` for the software device: each call, passed to the engine through its runner.
 
 mod data_path;
 mod events;
@@ -9,19 +9,92 @@ mod transport_paths;
 use std::sync::Arc;
 use std::time::Instant;
 
-use urma_provider_api::{ContextInfo, ContextOps, Counters, Eid, Error, NetAddr, Result};
+use urma_provider_api::{ContextInfo, ContextOps, Counters, Eid, Error, NetAddr, Result, Status};
 
-use crate::driver::Driver;
+use crate::counters::Tally;
+use crate::engine::Setup;
+use crate::faults::Faults;
+use crate::net::{Captured, Fabric};
+use crate::observe::{Capture, DeferredLog};
+use crate::runner::{Pump, Runner};
+use crate::time;
 
+#[derive(Clone)]
 pub(crate) struct Context {
-    pub(crate) info: ContextInfo,
-    pub(crate) driver: Arc<Driver>,
+    info: ContextInfo,
+    runner: Arc<Runner>,
 }
 
 impl Context {
+    /// Binds a first port on the setup's EID, and starts serving it.
+    pub(crate) fn open(
+        fabric: &dyn Fabric,
+        setup: &Setup,
+        capture: Option<Arc<Capture>>,
+    ) -> Result<Self> {
+        let ip = setup.eid.ip();
+        let clock = fabric.clock();
+        let cannot = |error| {
+            Error::new(
+                Status::ENOMEM,
+                format!("cannot start a context on {ip}: {error}"),
+            )
+        };
+        let log = Arc::new(DeferredLog::new());
+        let (mut link, scheduler) = fabric.open(ip, &log).map_err(cannot)?;
+        if let Some(capture) = capture {
+            link = Box::new(Captured::new(link, ip, capture, clock.clone(), log.clone()));
+        }
+        let mut pump =
+            Pump::new(setup, clock.now(), link, log.clone()).inspect_err(|_| scheduler.stop())?;
+        let info = pump.engine().info();
+        let runner = Runner::start(pump, log, clock.clone(), scheduler).map_err(cannot)?;
+        Ok(Self { info, runner })
+    }
+
+    /// Replaces its faults, whose times count from `since`.
+    pub(crate) fn set_faults(&self, faults: &Faults, seed: u64, since: time::Instant) {
+        _ = self
+            .runner
+            .with(|pump| pump.set_faults(faults, seed, since));
+    }
+
+    /// Its counts so far, even while the process exits.
+    pub(crate) fn tally(&self) -> Tally {
+        self.runner
+            .with_at_exit(|pump| pump.tally())
+            .unwrap_or_default()
+    }
+
+    /// The objects that it still owns, in words, if any.
+    pub(crate) fn census(&self) -> Option<String> {
+        self.runner.with(|pump| pump.engine().census()).ok()?
+    }
+
+    /// Refuses its deletion while it owns objects (DEL-1).
+    pub(crate) fn check_empty(&self) -> Result<()> {
+        let Some(census) = self.census() else {
+            return Ok(());
+        };
+        let reason = format!("the context still owns: {census} [DEL-1]");
+        self.runner.call("delete_context", |_| {
+            Err(Error::new(Status::EAGAIN, reason))
+        })
+    }
+
+    /// Lets peers have the answers that they are owed.
+    pub(crate) fn linger(&self) {
+        self.runner.linger();
+    }
+
+    /// Ends it, and gives its last counts.
+    pub(crate) fn close(&self) -> Tally {
+        self.runner.close()
+    }
+
     /// Refuses a call that has no meaning in software.
     fn refuse<T>(&self, name: &str, why: &'static str) -> Result<T> {
-        self.driver.call(name, |_| Err(Error::invalid(why)))
+        self.runner.call(name, |_| Err(Error::invalid(why)))
     }
 }
 
@@ -33,13 +106,13 @@ impl ContextOps for Context {
     }
 
     fn counters(&self) -> Counters {
-        self.driver
-            .with(|machine| machine.tally().named())
+        self.runner
+            .with(|pump| pump.tally().named())
             .unwrap_or_default()
     }
 
     fn now(&self) -> Instant {
-        self.driver.clock.now_as_std()
+        self.runner.clock().now_as_std()
     }
 
     #[allow(unsafe_code)] // Reads neither buffer.
@@ -51,11 +124,11 @@ impl ContextOps for Context {
     }
 
     fn get_eid_by_ip(&self, addr: &NetAddr) -> Result<Eid> {
-        self.driver.call("get_eid_by_ip", |_| Ok(addr.ip.into()))
+        self.runner.call("get_eid_by_ip", |_| Ok(addr.ip.into()))
     }
 
     fn get_ip_by_eid(&self, eid: Eid) -> Result<NetAddr> {
-        self.driver
+        self.runner
             .call("get_ip_by_eid", |_| Ok(NetAddr::new(eid.ip())))
     }
 

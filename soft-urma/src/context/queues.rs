@@ -10,17 +10,18 @@ use urma_provider_api::{
 };
 
 use super::Context;
-use crate::driver::Machine;
-use crate::engine::Queue;
+use crate::engine::{Engine, Queue};
 use crate::limits::Feature;
+use crate::net::Link;
 
 /// Implements methods that are each one call of the engine, named `$engine` and `$link` in them.
+/// `$run` is the method of the runner that makes the call.
 macro_rules! calls {
-    (|$engine:ident, $link:ident| $(fn $slot:ident($($argument:ident: $ty:ty),*) -> $result:ty { $body:expr })*) => {$(
+    ($run:ident |$engine:ident, $link:ident| $(fn $slot:ident($($argument:ident: $ty:ty),*) -> $result:ty { $body:expr })*) => {$(
         fn $slot(&self, $($argument: $ty),*) -> Result<$result> {
-            self.driver.call(stringify!($slot), |machine| {
+            self.runner.$run(stringify!($slot), |pump| {
                 #[allow(unused_variables)]
-                let Machine { engine: $engine, link: $link, .. } = machine;
+                let ($engine, $link) = pump.engine_and_link();
                 $body
             })
         }
@@ -29,10 +30,11 @@ macro_rules! calls {
 
 impl Context {
     fn deactivate<Q: Queue>(&self, name: &str, queue: Q, and_free: bool) -> Result<()> {
-        self.driver.delete(
+        self.runner.delete(
             name,
             |engine| !engine.is_non_blocking(queue),
-            |Machine { engine, link, .. }| {
+            |pump| {
+                let (engine, link) = pump.engine_and_link();
                 engine
                     .deactivate(queue, link)
                     .and_then(|()| if and_free { engine.free(queue) } else { Ok(()) })
@@ -61,36 +63,33 @@ impl Context {
     fn start_jfc(
         &self,
         name: &str,
-        start: impl FnOnce(&mut Machine) -> Result<JfcInfo>,
+        start: impl FnOnce(&mut Engine, &mut dyn Link) -> Result<JfcInfo>,
     ) -> Result<JfcInfo> {
-        self.driver.call(name, |machine| {
-            let jfc = start(machine)?;
-            self.driver
-                .records
-                .write()
-                .insert(jfc.handle, machine.engine.records(jfc.handle)?);
+        self.runner.call(name, |pump| {
+            let (engine, link) = pump.engine_and_link();
+            let jfc = start(engine, link)?;
+            self.runner
+                .show_records(jfc.handle, engine.records(jfc.handle)?);
             Ok(jfc)
         })
     }
 
     fn stop_jfc(&self, name: &str, jfc: JfcHandle, and_free: bool) -> Result<()> {
         self.deactivate(name, jfc, and_free)?;
-        self.driver.records.write().remove(&jfc);
+        self.runner.hide_records(jfc);
         Ok(())
     }
 }
 
 impl JfcOps for Context {
     fn create_jfc(&self, cfg: &JfcCfg) -> Result<JfcInfo> {
-        self.start_jfc("create_jfc", |machine| {
-            machine.engine.create::<JfcHandle>(cfg, &mut machine.link)
+        self.start_jfc("create_jfc", |engine, link| {
+            engine.create::<JfcHandle>(cfg, link)
         })
     }
 
     fn active_jfc(&self, jfc: JfcHandle) -> Result<JfcInfo> {
-        self.start_jfc("active_jfc", |machine| {
-            machine.engine.activate(jfc, &mut machine.link)
-        })
+        self.start_jfc("active_jfc", |engine, link| engine.activate(jfc, link))
     }
 
     fn deactive_jfc(&self, jfc: JfcHandle) -> Result<()> {
@@ -103,15 +102,15 @@ impl JfcOps for Context {
 
     fn delete_jfc_batch(&self, jfcs: &[JfcHandle]) -> Result<(), ListError> {
         const NAME: &str = "delete_jfc_batch";
-        self.driver
-            .call(NAME, |machine| {
-                machine.engine.limits().require(Feature::DeleteJfcBatch)
+        self.runner
+            .call(NAME, |pump| {
+                pump.engine().limits().require(Feature::DeleteJfcBatch)
             })
             .map_err(|error| error.at(0))?;
         self.delete_each(NAME, jfcs, |jfc| self.delete_jfc(jfc))
     }
 
-    calls! { |engine, link|
+    calls! { call |engine, link|
         fn modify_jfc(jfc: JfcHandle, attr: &JfcAttr) -> () { engine.modify_jfc(jfc, attr) }
         fn alloc_jfc(cfg: &JfcCfg) -> JfcHandle { engine.alloc::<JfcHandle>(cfg) }
         fn set_jfc_opt(jfc: JfcHandle, opt: Opt, value: OptValue) -> () { engine.set_opt(jfc, opt, value) }
@@ -133,14 +132,17 @@ impl JfsOps for Context {
         self.delete_each("delete_jfs_batch", jfss, |jfs| self.delete_jfs(jfs))
     }
 
-    calls! { |engine, link|
+    calls! { create |engine, link|
         fn create_jfs(cfg: &JfsCfg) -> JfsInfo { engine.create::<JfsHandle>(cfg, link) }
+        fn active_jfs(jfs: JfsHandle) -> JfsInfo { engine.activate(jfs, link) }
+    }
+
+    calls! { call |engine, link|
         fn modify_jfs(jfs: JfsHandle, attr: &JfsAttr) -> () { engine.modify_jfs(jfs, attr) }
         fn query_jfs(jfs: JfsHandle) -> (JfsCfg, JfsAttr) { engine.query_jfs(jfs) }
         fn flush_jfs(jfs: JfsHandle, crs: &mut [Cr]) -> usize { engine.flush_jfs(jfs, crs) }
         fn alloc_jfs(cfg: &JfsCfg) -> JfsHandle { engine.alloc::<JfsHandle>(cfg) }
         fn set_jfs_opt(jfs: JfsHandle, opt: Opt, value: OptValue) -> () { engine.set_opt(jfs, opt, value) }
-        fn active_jfs(jfs: JfsHandle) -> JfsInfo { engine.activate(jfs, link) }
         fn get_jfs_opt(jfs: JfsHandle, opt: Opt) -> OptValue { engine.get_opt(jfs, opt) }
         fn free_jfs(jfs: JfsHandle) -> () { engine.free(jfs) }
     }
@@ -159,13 +161,16 @@ impl JfrOps for Context {
         self.delete_each("delete_jfr_batch", jfrs, |jfr| self.delete_jfr(jfr))
     }
 
-    calls! { |engine, link|
+    calls! { create |engine, link|
         fn create_jfr(cfg: &JfrCfg) -> JfrInfo { engine.create::<JfrHandle>(cfg, link) }
+        fn active_jfr(jfr: JfrHandle) -> JfrInfo { engine.activate(jfr, link) }
+    }
+
+    calls! { call |engine, link|
         fn modify_jfr(jfr: JfrHandle, attr: &JfrAttr) -> () { engine.modify_jfr(jfr, attr) }
         fn query_jfr(jfr: JfrHandle) -> (JfrCfg, JfrAttr) { engine.query_jfr(jfr) }
         fn alloc_jfr(cfg: &JfrCfg) -> JfrHandle { engine.alloc::<JfrHandle>(cfg) }
         fn set_jfr_opt(jfr: JfrHandle, opt: Opt, value: OptValue) -> () { engine.set_opt(jfr, opt, value) }
-        fn active_jfr(jfr: JfrHandle) -> JfrInfo { engine.activate(jfr, link) }
         fn get_jfr_opt(jfr: JfrHandle, opt: Opt) -> OptValue { engine.get_opt(jfr, opt) }
         fn free_jfr(jfr: JfrHandle) -> () { engine.free(jfr) }
 
@@ -193,24 +198,30 @@ impl JettyOps for Context {
     }
 
     fn delete_jetty_grp(&self, group: JettyGrpHandle) -> Result<()> {
-        self.driver.delete(
+        self.runner.delete(
             "delete_jetty_grp",
             |_| true,
-            |machine| machine.engine.delete_group(group, &mut machine.link),
+            |pump| {
+                let (engine, link) = pump.engine_and_link();
+                engine.delete_group(group, link)
+            },
         )
     }
 
-    calls! { |engine, link|
+    calls! { create |engine, link|
         fn create_jetty(cfg: &JettyCfg) -> JettyInfo { engine.create::<JettyHandle>(cfg, link) }
+        fn active_jetty(jetty: JettyHandle) -> JettyInfo { engine.activate(jetty, link) }
+        fn create_jetty_grp(cfg: &JettyGrpCfg) -> JettyGrpInfo { engine.create_group(cfg, link) }
+    }
+
+    calls! { call |engine, link|
         fn modify_jetty(jetty: JettyHandle, attr: &JettyAttr) -> () { engine.modify_jetty(jetty, attr) }
         fn query_jetty(jetty: JettyHandle) -> (JettyCfg, JettyAttr) { engine.query_jetty(jetty) }
         fn flush_jetty(jetty: JettyHandle, crs: &mut [Cr]) -> usize { engine.flush_jetty(jetty, crs) }
         fn alloc_jetty(cfg: &JettyCfg) -> JettyHandle { engine.alloc::<JettyHandle>(cfg) }
         fn set_jetty_opt(jetty: JettyHandle, opt: Opt, value: OptValue) -> () { engine.set_opt(jetty, opt, value) }
-        fn active_jetty(jetty: JettyHandle) -> JettyInfo { engine.activate(jetty, link) }
         fn get_jetty_opt(jetty: JettyHandle, opt: Opt) -> OptValue { engine.get_opt(jetty, opt) }
         fn free_jetty(jetty: JettyHandle) -> () { engine.free(jetty) }
-        fn create_jetty_grp(cfg: &JettyGrpCfg) -> JettyGrpInfo { engine.create_group(cfg, link) }
 
         fn import_jetty(remote: &RJetty, token: Option<Token>) -> TargetInfo { engine.import_jetty(remote, token, None, link) }
         fn unimport_jetty(target: TargetHandle) -> () { engine.unimport(target, false) }
@@ -231,13 +242,13 @@ impl JettyOps for Context {
         user_ctx: u64,
         _: Option<Duration>,
     ) -> Result<TargetInfo> {
-        self.driver
-            .call("import_jetty_async", |Machine { engine, link, .. }| {
-                engine.notify_of(notifier, user_ctx, |engine| {
-                    let target = engine.import_jetty(remote, Some(token), None, link)?;
-                    Ok((target, NotifySubject::Import(target.handle)))
-                })
+        self.runner.call("import_jetty_async", |pump| {
+            let (engine, link) = pump.engine_and_link();
+            engine.notify_of(notifier, user_ctx, |engine| {
+                let target = engine.import_jetty(remote, Some(token), None, link)?;
+                Ok((target, NotifySubject::Import(target.handle)))
             })
+        })
     }
 
     fn bind_jetty_async(
@@ -248,8 +259,8 @@ impl JettyOps for Context {
         user_ctx: u64,
         _: Option<Duration>,
     ) -> Result<()> {
-        self.driver.call("bind_jetty_async", |machine| {
-            machine.engine.notify_of(notifier, user_ctx, |engine| {
+        self.runner.call("bind_jetty_async", |pump| {
+            pump.engine().notify_of(notifier, user_ctx, |engine| {
                 Ok((
                     engine.bind(jetty, target, None)?,
                     NotifySubject::Bind(jetty),

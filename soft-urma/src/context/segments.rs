@@ -13,14 +13,13 @@ impl SegmentOps for Context {
     unsafe fn register_seg(&self, cfg: &SegCfg) -> Result<SegInfo> {
         // SAFETY: the caller lends the range until it is unregistered, which drops the region.
         let region = unsafe { Region::new(cfg.va, cfg.len) };
-        self.driver.call("register_seg", |machine| {
-            machine.engine.register(cfg, region)
-        })
+        self.runner
+            .call("register_seg", |pump| pump.engine().register(cfg, region))
     }
 
     fn unregister_seg(&self, seg: SegHandle) -> Result<()> {
-        self.driver
-            .call("unregister_seg", |machine| machine.engine.unregister(seg))
+        self.runner
+            .call("unregister_seg", |pump| pump.engine().unregister(seg))
     }
 
     fn import_seg(
@@ -29,19 +28,18 @@ impl SegmentOps for Context {
         token: Option<Token>,
         _: &ImportSegCfg,
     ) -> Result<TargetSegInfo> {
-        self.driver.call("import_seg", |machine| {
-            machine.engine.import_seg(seg, token)
-        })
+        self.runner
+            .call("import_seg", |pump| pump.engine().import_seg(seg, token))
     }
 
     fn unimport_seg(&self, seg: TargetSegHandle) -> Result<()> {
-        self.driver
-            .call("unimport_seg", |machine| machine.engine.unimport_seg(seg))
+        self.runner
+            .call("unimport_seg", |pump| pump.engine().unimport_seg(seg))
     }
 
     fn alloc_token_id(&self) -> Result<TokenIdInfo> {
-        self.driver
-            .call("alloc_token_id", |machine| machine.engine.alloc_token_id())
+        self.runner
+            .call("alloc_token_id", |pump| pump.engine().alloc_token_id())
     }
 
     /// Any token id may be shared.
@@ -50,8 +48,8 @@ impl SegmentOps for Context {
     }
 
     fn free_token_id(&self, token_id: TokenIdHandle) -> Result<()> {
-        self.driver.call("free_token_id", |machine| {
-            machine.engine.free_token_id(token_id)
+        self.runner.call("free_token_id", |pump| {
+            pump.engine().free_token_id(token_id)
         })
     }
 }

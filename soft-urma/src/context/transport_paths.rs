@@ -20,8 +20,9 @@ impl TpOps for Context {
     }
 
     fn get_tp_list(&self, query: &TpQuery, capacity: u32) -> Result<Vec<u64>> {
-        self.driver.call("get_tp_list", |machine| {
-            machine.engine.tp_list(query, capacity, &mut machine.link)
+        self.runner.call("get_tp_list", |pump| {
+            let (engine, link) = pump.engine_and_link();
+            engine.tp_list(query, capacity, link)
         })
     }
 
@@ -39,18 +40,16 @@ impl TpOps for Context {
         token: Token,
         tp: &ActiveTpCfg,
     ) -> Result<TargetInfo> {
-        self.driver.call("import_jetty_ex", |machine| {
-            machine
-                .engine
-                .import_jetty(remote, Some(token), Some(tp), &mut machine.link)
+        self.runner.call("import_jetty_ex", |pump| {
+            let (engine, link) = pump.engine_and_link();
+            engine.import_jetty(remote, Some(token), Some(tp), link)
         })
     }
 
     fn import_jfr_ex(&self, remote: &RJetty, token: Token, tp: &ActiveTpCfg) -> Result<TargetInfo> {
-        self.driver.call("import_jfr_ex", |machine| {
-            machine
-                .engine
-                .import_jfr(remote, Some(token), Some(tp), &mut machine.link)
+        self.runner.call("import_jfr_ex", |pump| {
+            let (engine, link) = pump.engine_and_link();
+            engine.import_jfr(remote, Some(token), Some(tp), link)
         })
     }
 
@@ -60,8 +59,8 @@ impl TpOps for Context {
         target: TargetHandle,
         tp: &ActiveTpCfg,
     ) -> Result<()> {
-        self.driver.call("bind_jetty_ex", |machine| {
-            machine.engine.bind(jetty, target, Some(tp))
+        self.runner.call("bind_jetty_ex", |pump| {
+            pump.engine().bind(jetty, target, Some(tp))
         })
     }
 }

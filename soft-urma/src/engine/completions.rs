@@ -284,9 +284,9 @@ impl Completions {
     fn moderate(&mut self, key: CqKey, records: u16, now: Instant) {
         let cq = &mut self.cqs[key];
         cq.held_records = cq.held_records.saturating_add(records);
-        cq.event_at.advance_to(now + cq.moderate_period);
+        cq.event_at.bring_forward(now + cq.moderate_period);
         if cq.held_records < cq.moderate_count && now < cq.event_at {
-            return self.moderation_timer.advance_to(cq.event_at);
+            return self.moderation_timer.bring_forward(cq.event_at);
         }
         (cq.armed, cq.held_records, cq.event_at) = (Armed::No, 0, Instant::NEVER);
         let Some(jfce) = cq.jfce.filter(|_| cq.waiting_events < MAX_WAITING_EVENTS) else {

@@ -12,7 +12,7 @@ use rustc_hash::FxHashSet;
 use urma_provider_api::{Eid, Error, Result, Status};
 
 use crate::limits::LAST_WELL_KNOWN_ID;
-use crate::link::Link;
+use crate::net::Link;
 
 const FIRST_ORDINARY_ID: u32 = LAST_WELL_KNOWN_ID + 1;
 const END_OF_IDS: u32 = 1 << 16;
@@ -108,12 +108,15 @@ impl Ids {
             ));
         }
         if id < FIRST_ORDINARY_ID || !self.blocks.contains(&block_of(id)) {
-            link.bind_exactly(address.port())
+            link.bind(address.port())
                 .map_err(|error| match error.kind() {
                     io::ErrorKind::AddrInUse => Error::new(
                         Status::EEXIST,
                         format!("id {id} is taken: something else holds UDP {address} [NEW-15]"),
                     ),
+                    io::ErrorKind::ResourceBusy => {
+                        Error::new(Status::EAGAIN, "its port is about to come free")
+                    }
                     _ => cannot_bind(address, &error),
                 })?;
             if id >= FIRST_ORDINARY_ID {
@@ -141,7 +144,11 @@ impl Ids {
                     self.own_block(block);
                     return Ok(());
                 }
-                Err(error) if error.kind() == io::ErrorKind::AddrInUse => {}
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        io::ErrorKind::AddrInUse | io::ErrorKind::ResourceBusy
+                    ) => {}
                 Err(error) => {
                     return Err(cannot_bind(SocketAddr::new(self.eid.ip(), port), &error));
                 }

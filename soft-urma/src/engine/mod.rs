@@ -15,6 +15,7 @@ mod segments;
 mod table;
 mod transport;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use completions::{Bell, Records};
@@ -24,7 +25,7 @@ use rand::rngs::StdRng;
 pub(crate) use report::Topic;
 use rustc_hash::FxHashMap;
 use slotmap::SlotMap;
-use urma_provider_api::{ContextInfo, ContextTag, Eid, JettyId, Result};
+use urma_provider_api::{ContextInfo, ContextTag, Eid, Error, JettyId, Result};
 
 use self::completions::Completions;
 use self::device::DeviceState;
@@ -34,8 +35,10 @@ use self::queues::{BufferPools, Endpoint, RecvQueue, RqKey, SendQueue, SqKey};
 use self::report::Report;
 use self::segments::Segments;
 use self::transport::Transport;
+use crate::counters::Tally;
 use crate::limits::Limits;
-use crate::link::Link;
+use crate::net::Link;
+use crate::observe::DeferredLog;
 use crate::time::Instant;
 
 /// What a context is created with.
@@ -66,17 +69,22 @@ pub(crate) struct Engine {
     completions: Completions,
     transport: Transport,
     pools: BufferPools,
-    pub(crate) report: Report,
+    report: Report,
 }
 
 impl Engine {
     /// Binds the context's first port.
-    pub(crate) fn new(setup: &Setup, now: Instant, link: &mut dyn Link) -> Result<Self> {
+    pub(crate) fn new(
+        setup: &Setup,
+        now: Instant,
+        link: &mut dyn Link,
+        log: Arc<DeferredLog>,
+    ) -> Result<Self> {
         let mut rng = StdRng::from_seed(setup.seed);
         let tag = ContextTag::unique();
         let uasid = setup.uasid & setup.limits.uasid_mask;
         let ids = Ids::new(setup.eid, setup.port_base, &mut rng, link)?;
-        let mut report = Report::default();
+        let mut report = Report::new(log);
         report.tally.contexts_opened = 1;
         Ok(Self {
             info: ContextInfo::new(tag, setup.eid, setup.eid_index, uasid),
@@ -99,6 +107,26 @@ impl Engine {
 
     pub(crate) fn info(&self) -> ContextInfo {
         self.info
+    }
+
+    pub(crate) fn tally(&self) -> &Tally {
+        &self.report.tally
+    }
+
+    pub(crate) fn log(&self) -> &DeferredLog {
+        &self.report.log
+    }
+
+    #[cold]
+    pub(crate) fn note_refusal(&mut self, call: &str, topic: Topic, error: &dyn std::fmt::Display) {
+        self.report.tally.calls_refused += 1;
+        self.report.log(topic, format_args!("{call}: {error}"));
+    }
+
+    pub(crate) fn note_blocked_deletion(&mut self, call: &str, error: &Error) {
+        self.report.tally.mistake_unacknowledged_events += 1;
+        let line = format_args!("{call} is blocked: {}", error.reason());
+        self.report.log(Topic::Mistake, line);
     }
 
     pub(crate) fn limits(&self) -> &'static Limits {

@@ -3,7 +3,7 @@
 //! Nothing here does I/O. `now` is always the time since the faults were set.
 
 mod api;
-mod link;
+mod injector;
 mod syntax;
 mod units;
 
@@ -13,7 +13,7 @@ use std::time::Duration;
 use urma_provider_api::{CrStatus, Error, Result};
 
 pub(crate) use api::{ApiFaults, DeviceChange};
-pub(crate) use link::Injector;
+pub(crate) use injector::Injector;
 
 /// Delayed datagrams are held in memory.
 const MAX_DELAY: Duration = Duration::from_secs(60);

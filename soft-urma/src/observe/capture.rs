@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use urma_provider_api::{Eid, Error, Result};
+
+use crate::sync::global::Mutex;
 
 const NANOSECOND_MAGIC: u32 = 0xa1b2_3c4d;
 const SNAP_LEN: u32 = 1 << 18;
@@ -53,16 +54,19 @@ impl Capture {
 
     /// Adds a datagram, `time` being since the Unix epoch.
     ///
-    /// It is one unbuffered write, so the file is complete even if the process is killed.
-    pub(crate) fn record(&self, time: Duration, from: SocketAddr, to: SocketAddr, payload: &[u8]) {
+    /// It is one unbuffered write, so the file is complete even if the process is killed. The first
+    /// write that fails ends the capture.
+    pub(crate) fn record(
+        &self,
+        time: Duration,
+        from: SocketAddr,
+        to: SocketAddr,
+        payload: &[u8],
+    ) -> io::Result<()> {
         let record = encode_record(time, from, to, payload);
         let mut slot = self.file.lock();
-        if let Some(file) = &mut *slot
-            && let Err(error) = file.write_all(&record)
-        {
-            tracing::warn!("SOFT_URMA_PCAP: the capture ends here: {error}");
-            *slot = None;
-        }
+        let written = slot.as_mut().map_or(Ok(()), |file| file.write_all(&record));
+        written.inspect_err(|_| *slot = None)
     }
 }
 
@@ -208,7 +212,7 @@ mod tests {
         let addr = "127.0.0.1:1".parse().unwrap();
         for name in ["run.pcap", "./run"] {
             let capture = Capture::open(&folder.path().join(name)).unwrap();
-            capture.record(Duration::ZERO, addr, addr, b"x");
+            capture.record(Duration::ZERO, addr, addr, b"x").unwrap();
         }
         let bytes = fs::read(&file).unwrap();
         assert_eq!(bytes[..8], [0x4d, 0x3c, 0xb2, 0xa1, 2, 0, 4, 0]);

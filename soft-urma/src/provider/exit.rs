@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Shared;
+use crate::context::Context;
 use crate::sys;
 
 /// The exiting thread may have been interrupted while it held a lock.
@@ -42,10 +43,7 @@ extern "C" fn finish() {
         let Ok(running) = state.running() else {
             continue;
         };
-        running
-            .contexts
-            .iter()
-            .for_each(|(_, driver)| driver.linger());
+        running.contexts.iter().for_each(Context::linger);
         let has_line = std::mem::replace(&mut running.has_stats, true);
         provider.write_stats(&mut state, has_line);
     }

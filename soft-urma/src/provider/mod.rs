@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use urma_provider_api::{
-    ContextTag, Counters, Device, DeviceAttr, EidInfo, Error, InitAttr, Ops, PortState, Provider,
+    ContextOps, Counters, Device, DeviceAttr, EidInfo, Error, InitAttr, Ops, PortState, Provider,
     Result, Status, TransportType,
 };
 
@@ -15,13 +15,14 @@ use crate::check::{Finding, Journal, Kind};
 use crate::config::Config;
 use crate::context::Context;
 use crate::counters::Tally;
-use crate::driver::{self, Driver, Host, Machine, Shaper};
 use crate::engine::Setup;
 use crate::faults::Faults;
 use crate::limits::Limits;
+use crate::net::Fabric;
+use crate::net::udp::UdpFabric;
 use crate::observe::{self, Capture, LogLimit};
+use crate::runner;
 use crate::time::Instant;
-use crate::udp::UdpHost;
 
 const DEVICE: &str = "soft0";
 
@@ -31,7 +32,7 @@ pub struct SoftProvider(Arc<Shared>);
 /// What the exit hook needs too. Its lock is taken before that of any engine.
 struct Shared {
     config: Config,
-    host: Arc<dyn Host>,
+    fabric: Arc<dyn Fabric>,
     journal: Journal,
     state: Mutex<State>,
 }
@@ -51,7 +52,7 @@ struct Running {
     /// A forked child has the memory of a running provider, but none of its threads.
     pid: u32,
     uasid: u32,
-    contexts: Vec<(ContextTag, Arc<Driver>)>,
+    contexts: Vec<Context>,
     /// How many have been opened. Each has its own sequence of faults.
     opened: u64,
     fault_seed: u64,
@@ -64,10 +65,10 @@ struct Running {
 impl SoftProvider {
     /// A provider on this machine's UDP. The settings are checked by [`init`](Provider::init).
     pub fn new(config: Config) -> Self {
-        Self::on(Arc::new(UdpHost::new()), config)
+        Self::on(Arc::new(UdpFabric::new()), config)
     }
 
-    pub(crate) fn on(host: Arc<dyn Host>, config: Config) -> Self {
+    pub(crate) fn on(fabric: Arc<dyn Fabric>, config: Config) -> Self {
         let state = Mutex::new(State {
             faults: config.faults.clone(),
             ..State::default()
@@ -75,7 +76,7 @@ impl SoftProvider {
         Self(Arc::new(Shared {
             journal: Journal::new(config.check, &config.allow),
             config,
-            host,
+            fabric,
             state,
         }))
     }
@@ -90,15 +91,10 @@ impl SoftProvider {
         } = &mut *self.0.state.lock();
         if let Some(running) = running {
             (running.fault_seed, running.faults_since) =
-                (self.0.fault_seed(&faults), self.0.host.clock().now());
-            for (index, (_, driver)) in (0..).zip(&running.contexts) {
-                driver.with(|machine| {
-                    machine.set_faults(
-                        &faults,
-                        running.fault_seed.wrapping_add(index),
-                        running.faults_since,
-                    )
-                });
+                (self.0.fault_seed(&faults), self.0.fabric.clock().now());
+            for (index, context) in (0..).zip(&running.contexts) {
+                let seed = running.fault_seed.wrapping_add(index);
+                context.set_faults(&faults, seed, running.faults_since);
             }
         }
         *current = faults;
@@ -127,7 +123,7 @@ impl SoftProvider {
     /// Counts and logs the refusal of a call that no context serves.
     fn logged<T>(&self, call: &str, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| {
-            let (now, mut admitted) = (self.0.host.clock().now().since(Instant::START), None);
+            let (now, mut admitted) = (self.0.fabric.clock().now().since(Instant::START), None);
             let mut state = self.0.state.lock();
             state.tally.calls_refused += 1;
             state
@@ -159,7 +155,7 @@ impl SoftProvider {
         }
         // The log comes first, to tell of a wrong setting. `validate` reports a wrong filter.
         _ = config.log.as_deref().map(observe::install_logger);
-        config.validate(shared.host.is_real())?;
+        config.validate(shared.fabric.is_real())?;
         config
             .stats
             .as_deref()
@@ -176,10 +172,10 @@ impl SoftProvider {
             opened: 0,
             capture: config.pcap.as_deref().map(Capture::open).transpose()?,
             fault_seed: shared.fault_seed(&state.faults),
-            faults_since: shared.host.clock().now(),
+            faults_since: shared.fabric.clock().now(),
             has_stats: false,
         });
-        if shared.host.is_real() {
+        if shared.fabric.is_real() {
             exit::watch(shared);
         }
         Ok(())
@@ -190,7 +186,7 @@ impl SoftProvider {
         let mut state = self.0.state.lock();
         let elapsed = self
             .0
-            .host
+            .fabric
             .clock()
             .now()
             .since(state.running()?.faults_since);
@@ -206,7 +202,7 @@ impl SoftProvider {
         self.check_device(device)?;
         let Shared {
             config,
-            host,
+            fabric,
             state,
             ..
         } = &*self.0;
@@ -217,14 +213,6 @@ impl SoftProvider {
             let count = config.addrs.len();
             Error::new(Status::EIO, format!("{DEVICE} has no EID with index {eid_index}; SOFT_URMA_ADDR gives it {count}, from 0 [INIT-3]"))
         })?;
-        let cannot = |error| {
-            Error::new(
-                Status::ENOMEM,
-                format!("cannot start a context on {ip}: {error}"),
-            )
-        };
-
-        let (clock, (link, runtime)) = (host.clock(), host.open(ip).map_err(cannot)?);
         let setup = Setup {
             eid: ip.into(),
             eid_index,
@@ -235,26 +223,14 @@ impl SoftProvider {
             },
             port_base: config.port_base,
             limits: Limits::of(config.profile),
-            seed: host.random(),
+            seed: fabric.random(),
         };
-        let capture = running
-            .capture
-            .clone()
-            .map(|capture| (capture, clock.clone()));
-        let machine = Machine::new(&setup, clock.now(), Shaper::new(link, ip, capture))
-            .inspect_err(|_| runtime.stop())?;
-        let info = machine.engine.info();
-        let driver = Driver::start(machine, clock.clone(), runtime).map_err(cannot)?;
-        driver.with(|machine| {
-            machine.set_faults(
-                &faults,
-                running.fault_seed.wrapping_add(running.opened),
-                running.faults_since,
-            )
-        });
+        let context = Context::open(&**fabric, &setup, running.capture.clone())?;
+        let seed = running.fault_seed.wrapping_add(running.opened);
+        context.set_faults(&faults, seed, running.faults_since);
         running.opened += 1;
-        running.contexts.push((info.tag, driver.clone()));
-        Ok(Arc::new(Context { info, driver }))
+        running.contexts.push(context.clone());
+        Ok(Arc::new(context))
     }
 
     fn check_device(&self, device: &Device) -> Result<()> {
@@ -273,7 +249,7 @@ impl SoftProvider {
 
 impl Shared {
     fn random(&self) -> u64 {
-        self.host
+        self.fabric
             .random()
             .iter()
             .take(8)
@@ -287,7 +263,7 @@ impl Shared {
     fn fault_seed(&self, faults: &Faults) -> u64 {
         faults.seed.or(self.config.seed).unwrap_or_else(|| {
             let seed = self.random() >> 32;
-            if faults.is_random() && self.host.is_real() {
+            if faults.is_random() && self.fabric.is_real() {
                 observe::say(format_args!("faults take seed={seed}"));
             }
             seed
@@ -335,8 +311,7 @@ impl State {
             .running()
             .into_iter()
             .flat_map(|running| &running.contexts);
-        open.filter_map(|(_, driver)| driver.with_at_exit(|machine| machine.tally()))
-            .fold(closed, Tally::plus)
+        open.map(Context::tally).fold(closed, Tally::plus)
     }
 }
 
@@ -360,15 +335,15 @@ impl Provider for SoftProvider {
             state.written = state.tally;
             return Ok(());
         }
-        for (_, driver) in &running.contexts {
-            let census = driver.with(|machine| machine.engine.census()).flatten();
+        for context in &running.contexts {
+            let census = context.census();
             let holding = census
                 .map(|census| format!(", with {census}"))
                 .unwrap_or_default();
             let line = format_args!("a context was still open at uninit{holding}");
             self.0.journal.report(Kind::AliveAtUninit, line);
             state.tally.mistake_alive_at_uninit += 1;
-            state.tally = state.tally.plus(driver.close());
+            state.tally = state.tally.plus(context.close());
         }
         self.0.write_stats(&mut state, running.has_stats);
         Ok(())
@@ -397,21 +372,13 @@ impl Provider for SoftProvider {
 
     fn delete_context(&self, context: &dyn Ops) -> Result<()> {
         let mut state = self.0.state.lock();
-        let contexts = &mut state.running().map_err(|_| driver::closed())?.contexts;
+        let contexts = &mut state.running().map_err(|_| runner::closed())?.contexts;
         let index = contexts
             .iter()
-            .position(|&(tag, _)| tag == context.info().tag)
-            .ok_or_else(driver::closed)?;
-        contexts[index]
-            .1
-            .call("delete_context", |machine| match machine.engine.census() {
-                Some(census) => Err(Error::new(
-                    Status::EAGAIN,
-                    format!("the context still owns: {census} [DEL-1]"),
-                )),
-                None => Ok(()),
-            })?;
-        let counts = contexts.remove(index).1.close();
+            .position(|open| open.info().tag == context.info().tag)
+            .ok_or_else(runner::closed)?;
+        contexts[index].check_empty()?;
+        let counts = contexts.remove(index).close();
         state.tally = state.tally.plus(counts);
         Ok(())
     }

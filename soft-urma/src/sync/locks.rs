@@ -99,11 +99,14 @@ impl<T> RwLock<T> {
     }
 }
 
-/// Crossbeam's, with a point before each operation at which loom may switch threads.
-pub(crate) struct ArrayQueue<T> {
-    queue: crossbeam_queue::ArrayQueue<T>,
+/// One of crossbeam's queues, with a point before each operation at which loom may switch threads.
+pub(crate) struct Trusted<Q> {
+    queue: Q,
     turn: AtomicU32,
 }
+
+pub(crate) type ArrayQueue<T> = Trusted<crossbeam_queue::ArrayQueue<T>>;
+pub(crate) type SegQueue<T> = Trusted<crossbeam_queue::SegQueue<T>>;
 
 impl<T> ArrayQueue<T> {
     pub(crate) fn new(capacity: usize) -> Self {
@@ -118,10 +121,19 @@ impl<T> ArrayQueue<T> {
     }
 }
 
-impl<T> Deref for ArrayQueue<T> {
-    type Target = crossbeam_queue::ArrayQueue<T>;
+impl<T> SegQueue<T> {
+    pub(crate) fn new() -> Self {
+        Self {
+            queue: crossbeam_queue::SegQueue::new(),
+            turn: AtomicU32::new(0),
+        }
+    }
+}
 
-    fn deref(&self) -> &Self::Target {
+impl<Q> Deref for Trusted<Q> {
+    type Target = Q;
+
+    fn deref(&self) -> &Q {
         self.turn.fetch_add(1, AcqRel);
         &self.queue
     }

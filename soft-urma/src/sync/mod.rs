@@ -1,16 +1,24 @@
 //! All through which a context's threads meet each other, the clock and the kernel.
 //!
-//! `.ci/check-loom` swaps it for look-alikes that loom schedules, and runs `udp::models` on them.
+//! `.ci/check-loom` swaps it for look-alikes that loom schedules, and runs `runner::models` on them.
 
 #[cfg(all(test, loom))]
 pub(crate) mod kernel;
 #[cfg(all(test, loom))]
 mod locks;
 
+/// For what all contexts of a process share. Loom's types cannot be statics, and its models have
+/// one context.
+pub(crate) mod global {
+    pub(crate) use std::sync::atomic::AtomicU64;
+
+    pub(crate) use parking_lot::Mutex;
+}
+
 #[cfg(not(all(test, loom)))]
 pub(crate) use {
     crate::sys::{Alarm, Doorbell, monotonic_nanos, wait_readable},
-    crossbeam_queue::ArrayQueue,
+    crossbeam_queue::{ArrayQueue, SegQueue},
     mio::{Events, Poll, Registry, Waker},
     parking_lot::{Mutex, MutexGuard, RwLock},
     std::{sync::atomic, thread},
@@ -18,6 +26,6 @@ pub(crate) use {
 #[cfg(all(test, loom))]
 pub(crate) use {
     kernel::{Alarm, Doorbell, Events, Poll, Registry, Waker, monotonic_nanos, wait_readable},
-    locks::{ArrayQueue, Mutex, MutexGuard, RwLock, thread},
+    locks::{ArrayQueue, Mutex, MutexGuard, RwLock, SegQueue, thread},
     loom::sync::atomic,
 };

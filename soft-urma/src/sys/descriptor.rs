@@ -1,26 +1,26 @@
 //! Descriptors to wait on: eventfd and timerfd.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::ptr;
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use super::check;
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::time::{
+    Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
+};
 
 /// Readable from a ring until it is cleared. Blocking, unless the application changes that.
 pub(crate) struct Doorbell {
-    file: File,
+    fd: OwnedFd,
     rung: AtomicBool,
 }
 
 impl Doorbell {
     pub(crate) fn new() -> io::Result<Self> {
-        // SAFETY: the call takes no pointer, and nothing else owns the new descriptor.
-        let file = unsafe { File::from_raw_fd(check(libc::eventfd(0, libc::EFD_CLOEXEC))?) };
         Ok(Self {
-            file,
+            fd: eventfd(0, EventfdFlags::CLOEXEC)?,
             rung: AtomicBool::new(false),
         })
     }
@@ -28,7 +28,7 @@ impl Doorbell {
     /// Each ring is a new edge for epoll.
     pub(crate) fn ring(&self) {
         self.rung.store(true, Relaxed);
-        _ = (&self.file).write(&1u64.to_ne_bytes());
+        _ = rustix::io::write(&self.fd, &1u64.to_ne_bytes());
     }
 
     pub(crate) fn clear(&self) {
@@ -36,7 +36,7 @@ impl Doorbell {
         if self.rung.swap(false, Relaxed)
             && wait_readable(Some(self.as_raw_fd()), Some(Duration::ZERO))
         {
-            _ = (&self.file).read(&mut [0; 8]);
+            _ = rustix::io::read(&self.fd, &mut [0; 8]);
         }
     }
 
@@ -45,15 +45,13 @@ impl Doorbell {
     }
 
     pub(crate) fn is_non_blocking(&self) -> bool {
-        // SAFETY: F_GETFL takes no pointer.
-        check(unsafe { libc::fcntl(self.as_raw_fd(), libc::F_GETFL) })
-            .is_ok_and(|flags| flags & libc::O_NONBLOCK != 0)
+        fcntl_getfl(&self.fd).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK))
     }
 }
 
 impl AsRawFd for Doorbell {
     fn as_raw_fd(&self) -> RawFd {
-        self.file.as_raw_fd()
+        self.fd.as_raw_fd()
     }
 }
 
@@ -62,22 +60,17 @@ pub(crate) struct Alarm(OwnedFd);
 
 impl Alarm {
     pub(crate) fn new() -> io::Result<Self> {
-        let flags = libc::TFD_CLOEXEC | libc::TFD_NONBLOCK;
-        // SAFETY: the call takes no pointer, and nothing else owns the new descriptor.
-        Ok(Self(unsafe {
-            OwnedFd::from_raw_fd(check(libc::timerfd_create(libc::CLOCK_MONOTONIC, flags))?)
-        }))
+        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
+        Ok(Self(timerfd_create(TimerfdClockId::Monotonic, flags)?))
     }
 
     pub(crate) fn set(&self, after: Duration) {
-        // Zero would turn it off.
-        let it_value = timespec(after.max(Duration::from_nanos(1)));
-        let setting = libc::itimerspec {
-            it_interval: timespec(Duration::ZERO),
-            it_value,
+        let setting = Itimerspec {
+            it_interval: Timespec::default(),
+            // Zero would turn it off.
+            it_value: timespec(after.max(Duration::from_nanos(1))),
         };
-        // SAFETY: the setting outlives the call, and the old one is not asked for.
-        unsafe { libc::timerfd_settime(self.as_raw_fd(), 0, &setting, ptr::null_mut()) };
+        _ = timerfd_settime(&self.0, TimerfdTimerFlags::empty(), &setting);
     }
 }
 
@@ -89,26 +82,15 @@ impl AsRawFd for Alarm {
 
 /// Whether `fd` became readable before the timeout or a signal. With no `fd`, a precise sleep.
 pub(crate) fn wait_readable(fd: Option<RawFd>, timeout: Option<Duration>) -> bool {
-    let mut entry = libc::pollfd {
-        fd: fd.unwrap_or(-1),
-        events: libc::POLLIN,
-        revents: 0,
-    };
-    let timeout = timeout.map(timespec);
-    // SAFETY: the one entry and the timeout outlive the call.
-    unsafe {
-        libc::ppoll(
-            &mut entry,
-            1,
-            timeout.as_ref().map_or(ptr::null(), ptr::from_ref),
-            ptr::null(),
-        )
-    };
-    entry.revents & libc::POLLIN != 0
+    // SAFETY: callers keep the descriptor open during the wait, and polling does nothing to it.
+    let fd = fd.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
+    let mut entry = fd.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+    _ = poll(entry.as_mut_slice(), timeout.map(timespec).as_ref());
+    entry.is_some_and(|entry| entry.revents().contains(PollFlags::IN))
 }
 
-fn timespec(duration: Duration) -> libc::timespec {
-    libc::timespec {
+fn timespec(duration: Duration) -> Timespec {
+    Timespec {
         tv_sec: duration.as_secs().min(i32::MAX as u64) as _,
         tv_nsec: duration.subsec_nanos().into(),
     }

@@ -1,4 +1,4 @@
-//! The system calls that the standard library and mio lack.
+//! The system calls that the standard library and mio lack, or that need a wrapper.
 #![allow(unsafe_code)]
 
 mod descriptor;
@@ -8,7 +8,7 @@ mod socket;
 use std::io;
 
 pub(crate) use descriptor::{Alarm, Doorbell, wait_readable};
-pub(crate) use process::{at_exit, monotonic_nanos, sharpen_timers, with_signals_blocked};
+pub(crate) use process::{Lineage, at_exit, monotonic_nanos, sharpen_timers, with_signals_blocked};
 pub(crate) use socket::{enable_gro, knows_gso, path_mtu, receive_merged, send_gathered};
 
 /// The result of a call that returns -1 and sets errno.

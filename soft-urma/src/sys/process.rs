@@ -2,6 +2,8 @@
 
 use std::mem::MaybeUninit;
 use std::ptr;
+use std::sync::Once;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -38,4 +40,28 @@ pub(crate) fn at_exit(hook: extern "C" fn()) {
 pub(crate) fn monotonic_nanos() -> u64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+static FORKS: AtomicU32 = AtomicU32::new(0);
+
+/// Tells a process from the children that it forks later, without a system call.
+#[derive(Clone, Copy)]
+pub(crate) struct Lineage(u32);
+
+impl Lineage {
+    pub(crate) fn here() -> Self {
+        extern "C" fn count() {
+            FORKS.fetch_add(1, Relaxed);
+        }
+        static HOOK: Once = Once::new();
+        // SAFETY: the hook only counts, and libc forgets it before unloading this library.
+        HOOK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
+        Self(FORKS.load(Relaxed))
+    }
+
+    /// Whether this process was forked from the one that made the value.
+    #[inline]
+    pub(crate) fn is_inherited(self) -> bool {
+        self.0 != FORKS.load(Relaxed)
+    }
 }

@@ -10,7 +10,7 @@ use libc::{c_int, c_void};
 use socket2::SockAddr;
 
 use super::check;
-use crate::link::{Arrival, Datagram, MAX_BATCH};
+use crate::net::{Arrival, Datagram, MAX_BATCH};
 
 /// One control message with a small value, laid out as the kernel reads and writes it.
 #[repr(C)]

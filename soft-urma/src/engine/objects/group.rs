@@ -10,7 +10,7 @@ use crate::engine::Engine;
 use crate::engine::queues::{Endpoint, SqKey};
 use crate::engine::segments::Guard;
 use crate::limits::{Feature, Limit, MAX_GROUP_MEMBERS, MAX_GROUPS};
-use crate::link::Link;
+use crate::net::Link;
 use crate::wire::Refusal;
 use crate::wire::frame::Message;
 

@@ -10,7 +10,7 @@ use super::life_cycle::{Active, Queue, Queues};
 use super::option::Field;
 use crate::engine::Engine;
 use crate::engine::queues::{Endpoint, JettySide, SendQueue, SqKey};
-use crate::link::Link;
+use crate::net::Link;
 
 impl Queue for JettyHandle {
     type Cfg = JettyCfg;

@@ -13,7 +13,7 @@ use super::option::Field;
 use crate::engine::completions::{Cq, CqKey};
 use crate::engine::{Bell, Engine, Records};
 use crate::limits::{Limit, MAX_JFC_DEPTH};
-use crate::link::Link;
+use crate::net::Link;
 
 /// Ids are 20-bit fields on hardware (CAP-5).
 const JFC_IDS: u32 = (1 << 20) - 1;

@@ -11,7 +11,7 @@ use super::{Objects, check_token_policy};
 use crate::engine::queues::{Endpoint, RecvQueue, RqKey};
 use crate::engine::{Engine, Topic};
 use crate::limits::{Feature, Limit, MAX_JFR_DEPTH, MAX_JFR_SGE};
-use crate::link::Link;
+use crate::net::Link;
 
 impl Queue for JfrHandle {
     type Cfg = JfrCfg;

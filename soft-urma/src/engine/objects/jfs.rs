@@ -11,7 +11,7 @@ use super::option::Field;
 use crate::engine::Engine;
 use crate::engine::queues::{SendQueue, SqKey};
 use crate::limits::{Feature, Limit};
-use crate::link::Link;
+use crate::net::Link;
 
 impl Queue for JfsHandle {
     type Cfg = JfsCfg;

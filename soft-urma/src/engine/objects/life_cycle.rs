@@ -7,7 +7,7 @@ use super::option::Field;
 use crate::engine::Engine;
 use crate::engine::table::{Handle, Table};
 use crate::limits::MAX_QUEUES;
-use crate::link::Link;
+use crate::net::Link;
 
 /// A kind of queue, named by its handle.
 pub(crate) trait Queue: Handle {

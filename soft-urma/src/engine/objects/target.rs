@@ -9,7 +9,7 @@ use super::jfs::check_order_type;
 use crate::engine::Engine;
 use crate::engine::queues::Destination;
 use crate::limits::{Feature, MAX_IMPORTS};
-use crate::link::Link;
+use crate::net::Link;
 
 /// Marks a TP handle as ours. Its low byte is the mode, since all else is settled by the channel.
 const TP_HANDLE: u64 = 0x736f_6674_0000;

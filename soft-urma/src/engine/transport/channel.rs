@@ -257,7 +257,7 @@ impl Channel {
             return Gathering::Ends;
         }
         if starts {
-            self.send_at.advance_to(now + HOLD);
+            self.send_at.bring_forward(now + HOLD);
             return Gathering::Starts;
         }
         match self.send_at <= now {
@@ -282,7 +282,7 @@ impl Channel {
             && self.unanswered == 0
             && self.send_at == Instant::NEVER;
         match self.holds_for_reply || (may_wait && more) {
-            true => self.send_at.advance_to(now + HOLD),
+            true => self.send_at.bring_forward(now + HOLD),
             false => self.send_now(),
         }
     }

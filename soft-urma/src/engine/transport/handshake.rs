@@ -13,7 +13,7 @@ use super::cookie::COOKIE_LIFE;
 use super::{ChannelKey, StreamKey};
 use crate::engine::failure::Failure;
 use crate::engine::{Engine, Topic};
-use crate::link::Link;
+use crate::net::Link;
 use crate::time::Instant;
 use crate::wire::datagram::{Body, Cookie, Greeting};
 
@@ -59,8 +59,8 @@ impl Engine {
         let is_new = dial.retry_at == Instant::NEVER;
         dial.streams.push(key);
         dial.waiting_since = now;
-        dial.retry_at.advance_to(now + FIRST_RETRY);
-        transport.channel_timer.advance_to(dial.retry_at);
+        dial.retry_at.bring_forward(now + FIRST_RETRY);
+        transport.channel_timer.bring_forward(dial.retry_at);
         if is_new {
             transport.send_control(None, address, incarnation ^ 1, &Body::Hello);
         }
@@ -80,7 +80,7 @@ impl Engine {
                 dial.retry_at = now + backoff(FIRST_RETRY, now.since(dial.waiting_since));
                 transport.send_control(None, address, dial.incarnation ^ 1, &Body::Hello);
             }
-            transport.channel_timer.advance_to(dial.retry_at);
+            transport.channel_timer.bring_forward(dial.retry_at);
             true
         });
         transport.dials = dials;
@@ -287,7 +287,7 @@ impl Engine {
         };
         channel.schedule_probe(self.now);
         let (to, incarnation) = (channel.peer.address, channel.incarnation ^ 1);
-        self.transport.channel_timer.advance_to(channel.probe_at);
+        self.transport.channel_timer.bring_forward(channel.probe_at);
         self.transport.send_control(None, to, incarnation, &body);
     }
 

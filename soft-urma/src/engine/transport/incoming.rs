@@ -6,7 +6,7 @@ use super::ChannelKey;
 use super::responder::Violation;
 use crate::channel::{Accepted, Receiver};
 use crate::engine::{Engine, Topic};
-use crate::link::Link;
+use crate::net::Link;
 use crate::time::Instant;
 use crate::wire::datagram::{self, Body, Feedback, Numbers, Range, Unusable, VERSION};
 use crate::wire::frame::{self, Frame};

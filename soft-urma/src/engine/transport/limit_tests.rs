@@ -12,8 +12,8 @@ use super::cookie::COOKIE_LIFE;
 use crate::config::Profile;
 use crate::engine::{Engine, Setup};
 use crate::limits::Limits;
-use crate::link::{Arrival, Datagram, Link};
 use crate::memory::Region;
+use crate::net::{Arrival, Datagram, Link};
 use crate::time::Instant;
 use crate::wire::FIRST_NUMBER;
 use crate::wire::datagram::{self, Body, Feedback, Greeting, Numbers, Range};
@@ -65,7 +65,13 @@ impl Bench {
             seed: [0; 32],
         };
         let mut link = Outbox::default();
-        let engine = Engine::new(&setup, Instant::START, &mut link).unwrap();
+        let engine = Engine::new(
+            &setup,
+            Instant::START,
+            &mut link,
+            crate::observe::DeferredLog::new().into(),
+        )
+        .unwrap();
         Self { engine, link }
     }
 

@@ -6,7 +6,7 @@ use urma_provider_api::SegHandle;
 use super::ChannelKey;
 use super::channel::end_loan;
 use crate::engine::Engine;
-use crate::link::{Datagram, Link, MAX_BATCH, MAX_DATAGRAM};
+use crate::net::{Datagram, Link, MAX_BATCH, MAX_DATAGRAM};
 use crate::time::Instant;
 use crate::wire::datagram::{self, Body};
 
@@ -100,7 +100,7 @@ impl Engine {
         channel.dirty = false;
         self.transport
             .channel_timer
-            .advance_to(channel.next_timer(now));
+            .bring_forward(channel.next_timer(now));
         if let Some((feedback, ranges)) = ack {
             self.transport
                 .send_control(None, to, incarnation, &Body::Ack(feedback, &ranges));

@@ -77,7 +77,7 @@ impl Engine {
             Err(Unclaimed::Refused(refusal)) => {
                 let place = request.destination();
                 let what = format_args!("a {request} of {len} bytes");
-                self.note_refusal(key, op, what, format_args!(" to {place}"), refusal);
+                self.note_refused(key, op, what, format_args!(" to {place}"), refusal);
                 self.reply(key, op, refusal.into());
             }
             Err(Unclaimed::NotReady(rq)) => {
@@ -95,7 +95,7 @@ impl Engine {
 
     /// Counts and logs an operation once, although a long READ is refused chunk by chunk.
     #[cold]
-    fn note_refusal(
+    fn note_refused(
         &mut self,
         key: InboundKey,
         op: u32,
@@ -120,7 +120,7 @@ impl Engine {
         verb: &str,
         refusal: Refusal,
     ) {
-        self.note_refusal(
+        self.note_refused(
             key,
             op,
             format_args!("the rest of a {verb}"),

@@ -121,7 +121,9 @@ impl Engine {
                     timeout: timeout(queue.cfg.err_timeout),
                     reprieved: false,
                 };
-                transport.stream_timer.advance_to(self.now + stream.timeout);
+                transport
+                    .stream_timer
+                    .bring_forward(self.now + stream.timeout);
                 let key = transport.streams.insert(stream);
                 transport.by_target.insert((sq, eid, id), key);
                 queue.streams += 1;
@@ -335,7 +337,7 @@ impl Engine {
             (stream.rnr_until, stream.waiting_since) = (None, self.now);
             self.transport
                 .stream_timer
-                .advance_to(self.now + stream.timeout);
+                .bring_forward(self.now + stream.timeout);
             self.wake_stream(key);
         }
     }

@@ -40,7 +40,7 @@ impl Engine {
             for (key, channel) in &self.transport.channels {
                 match channel.next_timer(Instant::START) {
                     at if at <= self.now => due.push(key),
-                    at => self.transport.channel_timer.advance_to(at),
+                    at => self.transport.channel_timer.bring_forward(at),
                 }
             }
             due.drain(..).for_each(|key| self.run_channel_timer(key));
@@ -91,7 +91,7 @@ impl Engine {
                     Instant::START + deadline.since(Instant::START + stream.timeout);
             }
             if deadline > now {
-                next.advance_to(deadline);
+                next.bring_forward(deadline);
                 continue;
             }
             transport.routes.remove(&stream.address);

@@ -1,17 +1,20 @@
-//! All that the engine's lock guards, and one pass over its sockets and timers.
+//! Moves datagrams between a link and an engine, and rings the engine's descriptors. It is all that
+//! the engine's lock guards.
 
 use std::collections::VecDeque;
 use std::os::fd::{AsRawFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use urma_provider_api::{Error, Result, Status};
 
-use super::{Clock, Runtime, Shaper};
+use crate::clock::Clock;
 use crate::counters::Tally;
-use crate::engine::{Bell, Engine, Records, Setup, Topic};
+use crate::engine::{Bell, Engine, Records, Setup};
 use crate::faults::Faults;
-use crate::link::Link;
+use crate::net::{Faulty, Link, Scheduler};
+use crate::observe::DeferredLog;
 use crate::sync::Doorbell;
 use crate::time::Instant;
 
@@ -20,9 +23,9 @@ const PORT_BUDGET: usize = 16;
 /// A caller that polls this often in vain, with no post between, has no more to post.
 const POLLS_THAT_END_GATHERING: u32 = 2;
 
-pub(crate) struct Machine {
-    pub(crate) engine: Engine,
-    pub(crate) link: Shaper,
+pub(crate) struct Pump {
+    engine: Engine,
+    link: Faulty,
     now: Instant,
     /// Datagrams are staged here: nothing lands in user memory before it is checked.
     buffer: Box<[u8]>,
@@ -30,24 +33,75 @@ pub(crate) struct Machine {
     busy_ports: VecDeque<u16>,
     doorbells: FxHashMap<Bell, Arc<Doorbell>>,
     polls_since_post: u32,
+    /// Why the engine, which a panic left half updated, never runs again.
+    broken: Option<Error>,
 }
 
-impl Machine {
-    pub(crate) fn new(setup: &Setup, now: Instant, mut link: Shaper) -> Result<Self> {
-        let mut machine = Self {
-            engine: Engine::new(setup, now, &mut link)?,
+impl Pump {
+    pub(crate) fn new(
+        setup: &Setup,
+        now: Instant,
+        link: Box<dyn Link>,
+        log: Arc<DeferredLog>,
+    ) -> Result<Self> {
+        let mut link = Faulty::new(link);
+        let mut pump = Self {
+            engine: Engine::new(setup, now, &mut link, log)?,
             link,
             now,
             buffer: vec![0; 1 << 16].into(),
             busy_ports: VecDeque::new(),
             doorbells: FxHashMap::default(),
             polls_since_post: 0,
+            broken: None,
         };
-        machine.add_doorbell(|_| Ok(((), Bell::AsyncEvents)))?;
-        Ok(machine)
+        pump.add_doorbell(|_| Ok(((), Bell::AsyncEvents)))?;
+        Ok(pump)
     }
 
-    pub(super) fn set_time(&mut self, now: Instant) {
+    pub(crate) fn engine(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+
+    pub(crate) fn engine_and_link(&mut self) -> (&mut Engine, &mut dyn Link) {
+        (&mut self.engine, &mut self.link)
+    }
+
+    /// One turn at the engine: runs `work`, and then sends, rings and sets the alarm.
+    #[inline]
+    pub(super) fn turn<T>(
+        &mut self,
+        now: Instant,
+        scheduler: &dyn Scheduler,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T> {
+        if let Some(error) = &self.broken {
+            return Err(error.clone());
+        }
+        let turn = AssertUnwindSafe(|| {
+            self.set_time(now);
+            let result = work(self);
+            self.finish(scheduler);
+            result
+        });
+        catch_unwind(turn).map_err(|panic| self.break_down(&*panic))
+    }
+
+    /// Wakes all who wait, to find the context fatal.
+    #[cold]
+    fn break_down(&mut self, panic: &(dyn std::any::Any + Send)) -> Error {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied());
+        let reason = format!(
+            "the context is fatal after a bug in soft-urma ({}); please report it, and open another",
+            text.unwrap_or("a panic")
+        );
+        self.engine.log().warn(None, format_args!("{reason}"));
+        self.doorbells.values().for_each(|doorbell| doorbell.ring());
+        self.broken.insert(Error::new(Status::FAIL, reason)).clone()
+    }
+
+    fn set_time(&mut self, now: Instant) {
         self.now = now;
         self.engine.set_time(now);
         self.link.set_time(now);
@@ -61,7 +115,7 @@ impl Machine {
     pub(crate) fn tally(&self) -> Tally {
         Tally {
             datagrams_dropped_by_faults: self.link.dropped(),
-            ..self.engine.report.tally
+            ..*self.engine.tally()
         }
     }
 
@@ -69,20 +123,12 @@ impl Machine {
         self.polls_since_post = 0;
     }
 
-    #[cold]
-    pub(crate) fn note_refusal(&mut self, call: &str, topic: Topic, error: &dyn std::fmt::Display) {
-        self.engine.report.tally.calls_refused += 1;
-        self.engine
-            .report
-            .log(topic, format_args!("{call}: {error}"));
-    }
-
     /// A pass for a poller, which ends at its first record.
     #[inline]
-    pub(super) fn poll(&mut self, clock: &Clock, runtime: &dyn Runtime, records: &Records) {
-        self.pass(clock, runtime, Some(records));
+    pub(super) fn poll(&mut self, clock: &Clock, scheduler: &dyn Scheduler, records: &Records) {
+        self.pass_until(clock, scheduler, Some(records));
         if self.engine.take_expects_write() {
-            runtime.note_waiting();
+            scheduler.note_waiting();
         }
         if self.engine.is_gathering() && records.is_empty() {
             self.polls_since_post = self.polls_since_post.saturating_add(1);
@@ -93,14 +139,18 @@ impl Machine {
     }
 
     /// Takes what has arrived and runs what is due. Returns whether the ports were left empty.
+    pub(super) fn pass(&mut self, clock: &Clock, scheduler: &dyn Scheduler) -> bool {
+        self.pass_until(clock, scheduler, None)
+    }
+
     #[inline(always)] // As for `drain`.
-    pub(super) fn pass(
+    fn pass_until(
         &mut self,
         clock: &Clock,
-        runtime: &dyn Runtime,
+        scheduler: &dyn Scheduler,
         until: Option<&Records>,
     ) -> bool {
-        while let Some(port) = runtime.ready_port() {
+        while let Some(port) = scheduler.ready_port() {
             if !self.busy_ports.contains(&port) {
                 self.busy_ports.push_back(port);
             }
@@ -113,7 +163,7 @@ impl Machine {
             self.busy_ports.extend(unfinished);
         }
         if until.is_some() && !self.busy_ports.is_empty() {
-            runtime.serve_soon();
+            scheduler.serve_soon();
         }
         let drained =
             self.drain(self.engine.first_port(), clock, until) && self.busy_ports.is_empty();
@@ -140,8 +190,7 @@ impl Machine {
         false
     }
 
-    /// Ends every turn at the engine: sends, rings, and sets the alarm.
-    pub(super) fn finish(&mut self, runtime: &dyn Runtime) {
+    fn finish(&mut self, scheduler: &dyn Scheduler) {
         self.link.release_due();
         self.engine.transmit(&mut self.link);
         while let Some(bell) = self.engine.next_bell() {
@@ -151,7 +200,7 @@ impl Machine {
                 None => {}
             }
         }
-        runtime.serve_at(
+        scheduler.serve_at(
             self.engine.next_timer().min(self.link.next_release()),
             self.now,
         );

@@ -53,13 +53,8 @@ impl Arrival {
 
 /// The ports of one context on one address.
 pub(crate) trait Link: Send {
-    /// Takes a port, or fails with `AddrInUse`.
+    /// Takes a port. Fails with `AddrInUse`, or with `ResourceBusy` if it may come free in a moment.
     fn bind(&mut self, port: u16) -> io::Result<()>;
-
-    /// As [`bind`](Self::bind), when no other port will do.
-    fn bind_exactly(&mut self, port: u16) -> io::Result<()> {
-        self.bind(port)
-    }
 
     fn unbind(&mut self, port: u16);
 

@@ -1,10 +1,8 @@
 //! The real network: UDP sockets, and one background thread for each context.
 
-mod link;
-#[cfg(all(test, loom))]
-mod models;
 mod parking;
 mod released;
+mod sockets;
 mod spinning;
 mod thread;
 
@@ -12,20 +10,24 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use self::link::UdpLink;
-use self::thread::Background;
-use crate::driver::{Clock, Host, Runtime};
-use crate::link::Link;
+#[cfg(all(test, loom))]
+pub(crate) use self::parking::POLLS_THAT_PARK;
+use self::sockets::Sockets;
+pub(crate) use self::thread::Background;
+use super::fabric::{Fabric, Scheduler};
+use super::link::Link;
+use crate::clock::Clock;
+use crate::observe::DeferredLog;
 
-pub(crate) struct UdpHost(Clock);
+pub(crate) struct UdpFabric(Clock);
 
-impl UdpHost {
+impl UdpFabric {
     pub(crate) fn new() -> Self {
         Self(Clock::real())
     }
 }
 
-impl Host for UdpHost {
+impl Fabric for UdpFabric {
     fn clock(&self) -> &Clock {
         &self.0
     }
@@ -41,8 +43,15 @@ impl Host for UdpHost {
             .map_or_else(|_| rand::random(), |()| seed)
     }
 
-    fn open(&self, ip: IpAddr) -> io::Result<(Box<dyn Link>, Arc<dyn Runtime>)> {
+    fn open(
+        &self,
+        ip: IpAddr,
+        log: &Arc<DeferredLog>,
+    ) -> io::Result<(Box<dyn Link>, Arc<dyn Scheduler>)> {
         let background = Arc::new(Background::new(self.0.clone())?);
-        Ok((Box::new(UdpLink::new(ip, background.clone())), background))
+        Ok((
+            Box::new(Sockets::new(ip, background.clone(), log.clone())),
+            background,
+        ))
     }
 }

@@ -1,9 +1,10 @@
-//! The time of a context: the machine's, or a simulation's.
+//! The time of a context: the real one, or a simulation's.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{self, Duration, SystemTime};
 
+use crate::sync::atomic::AtomicU64;
 use crate::sync::monotonic_nanos;
 use crate::time::Instant;
 

@@ -11,10 +11,10 @@ use urma_provider_api::{Cr, JfcCfg, JfcHandle, JfceHandle, JfrCfg, JfrInfo, Recv
 use super::super::thread::Background;
 use crate::config::Profile;
 use crate::context::Context;
-use crate::driver::{Clock, Driver, Machine, Shaper};
 use crate::engine::Setup;
 use crate::limits::Limits;
-use crate::link::{Arrival, Datagram, Link, MAX_DATAGRAM};
+use crate::net::{Arrival, Datagram, Link, MAX_DATAGRAM};
+use crate::runner::{Clock, Pump, Runner, Shaper};
 use crate::sync::{kernel, thread};
 use crate::wire::datagram::{self, Body};
 use crate::wire::frame::Message;
@@ -77,10 +77,10 @@ impl Rig {
             seed: [0; 32],
         };
         let link = Shaper::new(Box::new(Socket), IP, None);
-        let machine = Machine::new(&setup, clock.now(), link).unwrap();
+        let pump = Pump::new(&setup, clock.now(), link).unwrap();
         let context = Context {
-            info: machine.engine.info(),
-            driver: Driver::start(machine, clock, background).unwrap(),
+            info: pump.engine().info(),
+            runner: Runner::start(pump, clock, background).unwrap(),
         };
 
         let jfce = context.create_jfce().unwrap().handle;
@@ -90,8 +90,8 @@ impl Rig {
         let jfrs = [0, 2].map(|first| {
             let jfr = context.create_jfr(&JfrCfg::new(jfc, TransMode::Um, 2));
             let (jfr, receives) = (jfr.unwrap(), [0, 1].map(|n| RecvWr::new(&[], first + n)));
-            let post = |machine: &mut Machine| machine.engine.post_jfr(jfr.handle, &receives);
-            context.driver.with(post).unwrap().unwrap();
+            let post = |pump: &mut Pump| pump.engine().post_jfr(jfr.handle, &receives);
+            context.runner.with(post).unwrap().unwrap();
             jfr
         });
         Self {
@@ -156,7 +156,7 @@ pub(super) fn explore(preemptions: usize, prepare: fn(&Rig), race: fn(&Arc<Rig>)
             loom::explore();
             race(&rig);
             loom::stop_exploring();
-            rig.context.driver.close();
+            rig.context.runner.close();
         };
         thread::Builder::new().spawn(run).unwrap().join().unwrap();
     });

@@ -23,6 +23,7 @@
 
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod ports;
 mod wires;
 mod world;
 
@@ -31,7 +32,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::world::{SimHost, World};
+use self::world::{SimFabric, World};
 use crate::time::Instant;
 use crate::{Config, SoftProvider};
 
@@ -55,7 +56,7 @@ impl Network {
 
     /// A provider with these settings, yet to be started.
     pub fn node_with(&self, config: Config) -> SoftProvider {
-        SoftProvider::on(Arc::new(SimHost(self.0.clone())), config)
+        SoftProvider::on(Arc::new(SimFabric(self.0.clone())), config)
     }
 
     /// The virtual time since the network was made.

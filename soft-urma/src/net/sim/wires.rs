@@ -4,11 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap, VecDeque};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 use std::time::Duration;
 
-use super::world::World;
-use crate::link::{Arrival, Datagram, Link, udp_payload};
 use crate::time::Instant;
 
 /// What Linux charges a socket's buffer for a datagram, beside its bytes.
@@ -112,91 +109,46 @@ impl Wires {
             }));
         }
     }
-}
 
-pub(super) struct SimLink {
-    pub(super) world: Arc<World>,
-    pub(super) ip: IpAddr,
-    pub(super) owner: usize,
-    pub(super) buffer_size: usize,
-}
-
-impl Link for SimLink {
-    fn bind(&mut self, port: u16) -> io::Result<()> {
-        let (mut wires, address) = (self.world.wires.lock(), SocketAddr::new(self.ip, port));
-        if wires.sockets.contains_key(&address) {
+    /// Takes a port for the context with the number `owner`.
+    pub(super) fn bind(
+        &mut self,
+        address: SocketAddr,
+        owner: usize,
+        room: usize,
+    ) -> io::Result<()> {
+        if self.sockets.contains_key(&address) {
             return Err(io::ErrorKind::AddrInUse.into());
         }
-        if !wires.crashed.contains(&self.owner) {
-            wires.sockets.insert(
-                address,
-                Socket {
-                    owner: self.owner,
-                    queue: VecDeque::new(),
-                    room: self.buffer_size,
-                },
-            );
+        if !self.has_crashed(owner) {
+            let queue = VecDeque::new();
+            self.sockets.insert(address, Socket { owner, queue, room });
         }
         Ok(())
     }
 
-    fn unbind(&mut self, port: u16) {
-        self.world
-            .wires
-            .lock()
-            .sockets
-            .retain(|address, socket| (address.port(), socket.owner) != (port, self.owner));
-    }
-
-    fn buffer_size(&self) -> usize {
-        self.buffer_size
-    }
-
-    fn max_datagram(&mut self, to: IpAddr) -> io::Result<usize> {
-        let usual = if self.ip.is_loopback() && to.is_loopback() {
-            65_536
-        } else {
-            1500
-        };
-        Ok(udp_payload(
-            self.world.wires.lock().mtu.unwrap_or(usual),
-            to,
-        ))
-    }
-
-    fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
-        let (mut wires, now) = (self.world.wires.lock(), self.world.clock.now());
-        if !wires.crashed.contains(&self.owner) {
-            datagrams.iter().for_each(|datagram| {
-                wires.send(now, SocketAddr::new(self.ip, port), to, datagram.to_vec())
-            });
+    pub(super) fn unbind(&mut self, address: SocketAddr, owner: usize) {
+        if self.socket(address, owner).is_some() {
+            self.sockets.remove(&address);
         }
     }
 
-    fn receive(&mut self, port: u16, buffer: &mut [u8]) -> Option<Arrival> {
-        let mut wires = self.world.wires.lock();
-        let socket = wires
-            .sockets
-            .get_mut(&SocketAddr::new(self.ip, port))
-            .filter(|socket| socket.owner == self.owner)?;
+    pub(super) fn receive(
+        &mut self,
+        address: SocketAddr,
+        owner: usize,
+    ) -> Option<(SocketAddr, Vec<u8>)> {
+        let socket = self.socket(address, owner)?;
         let (from, bytes) = socket.queue.pop_front()?;
         socket.room += bytes.len() + OVERHEAD;
-        let len = bytes.len().min(buffer.len());
-        buffer[..len].copy_from_slice(&bytes[..len]);
-        Some(Arrival {
-            from,
-            len,
-            stride: len,
-        })
+        Some((from, bytes))
     }
-}
 
-impl Drop for SimLink {
-    fn drop(&mut self) {
-        self.world
-            .wires
-            .lock()
-            .sockets
-            .retain(|_, socket| socket.owner != self.owner);
+    pub(super) fn has_crashed(&self, owner: usize) -> bool {
+        self.crashed.contains(&owner)
+    }
+
+    fn socket(&mut self, address: SocketAddr, owner: usize) -> Option<&mut Socket> {
+        (self.sockets.get_mut(&address)).filter(|socket| socket.owner == owner)
     }
 }

@@ -7,14 +7,16 @@ use std::os::fd::AsRawFd;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use super::wires::{SimLink, Wires};
-use crate::driver::{Clock, Driver, Host, Runtime, Waited};
-use crate::link::Link;
-use crate::sync::Doorbell;
+use super::ports::Ports;
+use super::wires::Wires;
+use crate::clock::Clock;
+use crate::net::fabric::{Fabric, Scheduler, Served, Waited};
+use crate::net::link::Link;
+use crate::observe::DeferredLog;
+use crate::sync::{Doorbell, Mutex};
 use crate::sys;
 use crate::time::Instant;
 
@@ -23,7 +25,7 @@ const POLL_STEP: Duration = Duration::from_millis(1);
 
 /// When a context next needs serving.
 struct Appointment {
-    driver: Weak<Driver>,
+    served: Weak<dyn Served>,
     at: Instant,
     /// Something has arrived, so it is due whatever its timers say.
     urgent: bool,
@@ -40,7 +42,7 @@ struct Agenda {
 pub(super) struct World {
     pub(super) clock: Clock,
     stepping: Mutex<()>,
-    pub(super) wires: Mutex<Wires>,
+    pub(super) wires: Arc<Mutex<Wires>>,
     agenda: Mutex<Agenda>,
     rng: Mutex<StdRng>,
 }
@@ -50,7 +52,7 @@ impl World {
         Self {
             clock: Clock::simulated(),
             stepping: Mutex::new(()),
-            wires: Mutex::new(Wires::new()),
+            wires: Arc::new(Mutex::new(Wires::new())),
             agenda: Mutex::default(),
             rng: Mutex::new(StdRng::seed_from_u64(seed)),
         }
@@ -58,7 +60,7 @@ impl World {
 
     /// Goes to the next event and serves it, or to `limit`. Returns whether there was an event.
     fn step(&self, limit: Instant) -> bool {
-        let _alone = self.stepping.lock();
+        let alone = self.stepping.lock();
         let due: Vec<_> = {
             let (mut wires, mut agenda) = (self.wires.lock(), self.agenda.lock());
             let times = agenda.contexts.values().map(|context| {
@@ -89,21 +91,24 @@ impl World {
                 .values_mut()
                 .filter(|context| context.urgent || context.at <= now);
             due.filter_map(|context| {
-                (context.urgent, context.at) = (false, Instant::NEVER);
-                context.driver.upgrade()
+                context.urgent = false;
+                context.at = Instant::NEVER;
+                context.served.upgrade()
             })
             .collect()
         };
-        due.iter().for_each(|driver| driver.serve());
+        due.iter().for_each(|served| served.serve());
+        drop(alone);
+        due.iter().for_each(|served| served.log().write());
         true
     }
 
     #[cfg(fuzzing)]
-    pub(super) fn drivers(&self) -> Vec<Arc<Driver>> {
+    pub(super) fn contexts(&self) -> Vec<Arc<dyn Served>> {
         let agenda = self.agenda.lock();
         let contexts = agenda.contexts.values();
         contexts
-            .filter_map(|context| context.driver.upgrade())
+            .filter_map(|context| context.served.upgrade())
             .collect()
     }
 
@@ -124,9 +129,9 @@ impl World {
     }
 }
 
-pub(super) struct SimHost(pub(super) Arc<World>);
+pub(super) struct SimFabric(pub(super) Arc<World>);
 
-impl Host for SimHost {
+impl Fabric for SimFabric {
     fn clock(&self) -> &Clock {
         &self.0.clock
     }
@@ -139,29 +144,28 @@ impl Host for SimHost {
         self.0.rng.lock().random()
     }
 
-    fn open(&self, ip: IpAddr) -> io::Result<(Box<dyn Link>, Arc<dyn Runtime>)> {
-        let buffer_size = self.0.wires.lock().socket_buffer;
-        let mut agenda = self.0.agenda.lock();
-        agenda.opened += 1;
-        let (world, owner) = (self.0.clone(), agenda.opened);
-        Ok((
-            Box::new(SimLink {
-                world: world.clone(),
-                ip,
-                owner,
-                buffer_size,
-            }),
-            Arc::new(SimRuntime { world, owner }),
-        ))
+    fn open(
+        &self,
+        ip: IpAddr,
+        _: &Arc<DeferredLog>,
+    ) -> io::Result<(Box<dyn Link>, Arc<dyn Scheduler>)> {
+        let world = self.0.clone();
+        let owner = {
+            let mut agenda = world.agenda.lock();
+            agenda.opened += 1;
+            agenda.opened
+        };
+        let ports = Ports::new(world.wires.clone(), world.clock.clone(), ip, owner);
+        Ok((Box::new(ports), Arc::new(SimScheduler { world, owner })))
     }
 }
 
-struct SimRuntime {
+struct SimScheduler {
     world: Arc<World>,
     owner: usize,
 }
 
-impl SimRuntime {
+impl SimScheduler {
     fn appointment<T>(&self, change: impl FnOnce(&mut Appointment) -> T) -> Option<T> {
         self.world
             .agenda
@@ -172,10 +176,10 @@ impl SimRuntime {
     }
 }
 
-impl Runtime for SimRuntime {
-    fn start(self: Arc<Self>, driver: Weak<Driver>) -> io::Result<()> {
+impl Scheduler for SimScheduler {
+    fn start(self: Arc<Self>, served: Weak<dyn Served>) -> io::Result<()> {
         let appointment = Appointment {
-            driver,
+            served,
             at: Instant::NEVER,
             urgent: false,
             ready_ports: VecDeque::new(),

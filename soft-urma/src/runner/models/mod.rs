@@ -83,9 +83,9 @@ fn parking_ends_when_the_poller_stops() {
 fn parking_loses_no_timer() {
     explore(2, poll_until_one_more_parks, |rig| {
         assert!(rig.poll().is_empty());
-        let (driver, faults) = (&rig.context.driver, "port_down=1s".parse().unwrap());
-        driver.with(|machine| machine.set_faults(&faults, 0, driver.clock.now()));
-        let doorbell = driver.with(|machine| machine.doorbell(Bell::AsyncEvents));
+        let (runner, faults) = (&rig.context.runner, "port_down=1s".parse().unwrap());
+        runner.with(|pump| pump.set_faults(&faults, 0, runner.clock.now()));
+        let doorbell = runner.with(|pump| pump.doorbell(Bell::AsyncEvents));
         let fd = doorbell.unwrap().unwrap().as_raw_fd();
         // As a program does that has the descriptor in its own event loop.
         assert!(wait_readable(Some(fd), None));
@@ -98,7 +98,7 @@ fn parking_loses_no_timer() {
 fn shutdown_wakes_a_waiter_and_ends_the_thread() {
     explore(2, nothing, |rig| {
         let waiter = rig.spawn(|rig| rig.context.wait_jfc(rig.jfce, &mut [rig.jfc], None));
-        rig.context.driver.close();
+        rig.context.runner.close();
         assert!(waiter.join().unwrap().is_err());
     });
 }
@@ -110,7 +110,7 @@ fn shutdown_races_a_poller_and_a_datagram() {
             rig.deliver(0);
             rig.context.poll_jfc(rig.jfc, &mut [Cr::default()])
         });
-        let received = rig.context.driver.close().receives_completed;
+        let received = rig.context.runner.close().receives_completed;
         assert!(poller.join().unwrap().unwrap_or(0) as u64 <= received);
     });
 }

@@ -12,8 +12,8 @@ use socket2::SockRef;
 
 use super::released;
 use super::thread::Background;
-use crate::link::{Arrival, Datagram, Link, udp_payload};
-use crate::observe::LogLimit;
+use crate::net::{Arrival, Datagram, Link, udp_payload};
+use crate::observe::{DeferredLog, LogLimit};
 use crate::sync::monotonic_nanos;
 use crate::sys;
 
@@ -22,7 +22,7 @@ const SOCKET_BUFFER: usize = 4 << 20;
 /// The smallest MTU of IPv6, for a kernel that does not tell.
 const SAFE_MTU: usize = 1280;
 
-pub(super) struct UdpLink {
+pub(super) struct Sockets {
     ip: IpAddr,
     sockets: FxHashMap<u16, Arc<UdpSocket>>,
     background: Arc<Background>,
@@ -32,10 +32,11 @@ pub(super) struct UdpLink {
     /// Each cause of a failed send is logged when it first differs from the last.
     last_error: Option<i32>,
     log_limit: LogLimit,
+    log: Arc<DeferredLog>,
 }
 
-impl UdpLink {
-    pub(super) fn new(ip: IpAddr, background: Arc<Background>) -> Self {
+impl Sockets {
+    pub(super) fn new(ip: IpAddr, background: Arc<Background>, log: Arc<DeferredLog>) -> Self {
         Self {
             ip,
             sockets: FxHashMap::default(),
@@ -45,11 +46,12 @@ impl UdpLink {
             gro: false,
             last_error: None,
             log_limit: LogLimit::default(),
+            log,
         }
     }
 }
 
-impl Drop for UdpLink {
+impl Drop for Sockets {
     fn drop(&mut self) {
         for &port in self.sockets.keys() {
             released::note_released((self.ip, port).into());
@@ -57,9 +59,15 @@ impl Drop for UdpLink {
     }
 }
 
-impl Link for UdpLink {
+impl Link for Sockets {
     fn bind(&mut self, port: u16) -> io::Result<()> {
-        let socket = UdpSocket::bind((self.ip, port))?;
+        let address = SocketAddr::new(self.ip, port);
+        let socket = UdpSocket::bind(address).map_err(|error| match error.kind() {
+            ErrorKind::AddrInUse if released::was_just_released(address) => {
+                ErrorKind::ResourceBusy.into()
+            }
+            _ => error,
+        })?;
         socket.set_nonblocking(true)?;
         let options = SockRef::from(&socket);
         options.set_recv_buffer_size(SOCKET_BUFFER)?;
@@ -72,15 +80,11 @@ impl Link for UdpLink {
             _ = set_ip_mtu_discover(&socket, Ipv4PathMtuDiscovery::DO);
         }
         self.gso &= sys::knows_gso(&socket);
-        released::note_bound((self.ip, port).into());
+        released::note_bound(address);
         let socket = Arc::new(socket);
         self.background.watch(port, &socket)?;
         self.sockets.insert(port, socket);
         Ok(())
-    }
-
-    fn bind_exactly(&mut self, port: u16) -> io::Result<()> {
-        released::reclaim((self.ip, port).into(), || self.bind(port))
     }
 
     fn unbind(&mut self, port: u16) {
@@ -122,7 +126,7 @@ impl Link for UdpLink {
             match sent {
                 Ok(()) => {}
                 Err(error) if run.len() > 1 && refuses_gso(&error) => {
-                    tracing::info!(target: "soft_urma", "the kernel refuses segmented sends to {to}, so datagrams go singly: {error}");
+                    self.log.info(None, format_args!("the kernel refuses segmented sends to {to}, so datagrams go singly: {error}"));
                     self.gso = false;
                     continue;
                 }
@@ -133,7 +137,8 @@ impl Link for UdpLink {
                     {
                         let now = Duration::from_nanos(monotonic_nanos());
                         self.log_limit.admit(now, |suppressed| {
-                            tracing::warn!(target: "soft_urma", suppressed, "cannot send to UDP {to}: {error}")
+                            self.log
+                                .warn(suppressed, format_args!("cannot send to UDP {to}: {error}"))
                         });
                     }
                 }
@@ -202,29 +207,34 @@ mod tests {
     use std::net::Ipv4Addr;
 
     use super::*;
-    use crate::driver::Clock;
+    use crate::clock::Clock;
 
     #[test]
     fn sends_that_fail_in_two_ways_by_turns_do_not_flood_the_log() {
         let background = Arc::new(Background::new(Clock::real()).unwrap());
-        let mut link = UdpLink::new(Ipv4Addr::LOCALHOST.into(), background);
+        let mut link = Sockets::new(
+            Ipv4Addr::LOCALHOST.into(),
+            background,
+            Arc::new(DeferredLog::new()),
+        );
         link.bind(0).unwrap();
         let itself = link.sockets[&0].local_addr().unwrap();
         let (no_port, too_long) = (SocketAddr::new(itself.ip(), 0), vec![0; 1 << 16]);
 
-        let (log, start) = (
+        let (file, start) = (
             tempfile::NamedTempFile::new().unwrap(),
             std::time::Instant::now(),
         );
-        let subscriber = tracing_subscriber::fmt().with_writer(log.reopen().unwrap());
+        let subscriber = tracing_subscriber::fmt().with_writer(file.reopen().unwrap());
         tracing::subscriber::with_default(subscriber.finish(), || {
             for _ in 0..500 {
                 link.send(0, no_port, &[Datagram::whole(&[0])]);
                 link.send(0, itself, &[Datagram::whole(&too_long)]);
+                link.log.write();
             }
         });
         let allowed = 21 + start.elapsed().as_millis() as usize / 100;
-        let lines = std::fs::read_to_string(log).unwrap().lines().count();
+        let lines = std::fs::read_to_string(file).unwrap().lines().count();
         assert!((20..=allowed).contains(&lines), "{lines} lines");
     }
 }

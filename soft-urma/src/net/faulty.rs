@@ -1,17 +1,14 @@
-//! A link with faults injected into what it sends, and a capture of what really passes.
+//! A link with faults injected into what it sends.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 
-use super::Clock;
+use super::link::{Arrival, Datagram, Link, MAX_BATCH};
 use crate::faults::{Faults, Injector};
-use crate::link::{Arrival, Datagram, Link, MAX_BATCH};
-use crate::observe::Capture;
 use crate::time::Instant;
 
 /// Beyond this, delayed datagrams are dropped, as by a router's queue.
@@ -29,10 +26,8 @@ struct Delayed {
     bytes: Vec<u8>,
 }
 
-pub(crate) struct Shaper {
+pub(crate) struct Faulty {
     link: Box<dyn Link>,
-    ip: IpAddr,
-    capture: Option<(Arc<Capture>, Clock)>,
     /// With the time that its faults count from.
     injector: Option<(Injector, Instant)>,
     now: Instant,
@@ -42,16 +37,10 @@ pub(crate) struct Shaper {
     dropped: u64,
 }
 
-impl Shaper {
-    pub(crate) fn new(
-        link: Box<dyn Link>,
-        ip: IpAddr,
-        capture: Option<(Arc<Capture>, Clock)>,
-    ) -> Self {
+impl Faulty {
+    pub(crate) fn new(link: Box<dyn Link>) -> Self {
         Self {
             link,
-            ip,
-            capture,
             injector: None,
             now: Instant::START,
             delayed: BinaryHeap::new(),
@@ -61,35 +50,35 @@ impl Shaper {
         }
     }
 
-    pub(super) fn set_time(&mut self, now: Instant) {
+    pub(crate) fn set_time(&mut self, now: Instant) {
         self.now = now;
     }
 
-    pub(super) fn set_faults(&mut self, faults: &Faults, seed: u64, since: Instant) {
+    pub(crate) fn set_faults(&mut self, faults: &Faults, seed: u64, since: Instant) {
         self.injector = faults
             .touches_datagrams()
             .then(|| (Injector::new(faults, seed), since));
     }
 
-    pub(super) fn dropped(&self) -> u64 {
+    pub(crate) fn dropped(&self) -> u64 {
         self.dropped
     }
 
-    pub(super) fn next_release(&self) -> Instant {
+    pub(crate) fn next_release(&self) -> Instant {
         self.delayed
             .peek()
             .map_or(Instant::NEVER, |Reverse(delayed)| delayed.at)
     }
 
     #[inline]
-    pub(super) fn release_due(&mut self) {
+    pub(crate) fn release_due(&mut self) {
         while self.next_release() <= self.now {
             self.release_next();
         }
     }
 
     /// A real network would deliver these after their sender had gone.
-    pub(super) fn release_all(&mut self) {
+    pub(crate) fn release_all(&mut self) {
         while !self.delayed.is_empty() {
             self.release_next();
         }
@@ -101,7 +90,7 @@ impl Shaper {
         })) = self.delayed.pop()
         {
             self.delayed_bytes -= bytes.len() + OVERHEAD;
-            self.pass_on(port, to, &[Datagram::whole(&bytes)]);
+            self.link.send(port, to, &[Datagram::whole(&bytes)]);
         }
     }
 
@@ -120,30 +109,11 @@ impl Shaper {
             bytes,
         }));
     }
-
-    #[inline]
-    fn pass_on(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
-        if let Some((capture, clock)) = &self.capture {
-            for datagram in datagrams {
-                capture.record(
-                    clock.date(),
-                    SocketAddr::new(self.ip, port),
-                    to,
-                    &datagram.to_vec(),
-                );
-            }
-        }
-        self.link.send(port, to, datagrams);
-    }
 }
 
-impl Link for Shaper {
+impl Link for Faulty {
     fn bind(&mut self, port: u16) -> io::Result<()> {
         self.link.bind(port)
-    }
-
-    fn bind_exactly(&mut self, port: u16) -> io::Result<()> {
-        self.link.bind_exactly(port)
     }
 
     fn unbind(&mut self, port: u16) {
@@ -160,7 +130,7 @@ impl Link for Shaper {
 
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
         if self.injector.is_none() {
-            return self.pass_on(port, to, datagrams);
+            return self.link.send(port, to, datagrams);
         }
         let mut unharmed = ArrayVec::<_, MAX_BATCH>::new();
         for &datagram in datagrams {
@@ -182,22 +152,11 @@ impl Link for Shaper {
                 }
             }
         }
-        self.pass_on(port, to, &unharmed);
+        self.link.send(port, to, &unharmed);
     }
 
     #[inline]
     fn receive(&mut self, port: u16, buffer: &mut [u8]) -> Option<Arrival> {
-        let arrival = self.link.receive(port, buffer)?;
-        if let Some((capture, clock)) = &self.capture {
-            for datagram in arrival.split(buffer) {
-                capture.record(
-                    clock.date(),
-                    arrival.from,
-                    SocketAddr::new(self.ip, port),
-                    datagram,
-                );
-            }
-        }
-        Some(arrival)
+        self.link.receive(port, buffer)
     }
 }

@@ -7,16 +7,16 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use crossbeam_queue::SegQueue;
 use mio::unix::SourceFd;
 use mio::{Interest, Token};
 
 use super::parking::Parking;
 use super::spinning::Spinning;
-use crate::driver::{Clock, Driver, Runtime, Waited};
+use crate::clock::Clock;
+use crate::net::fabric::{Scheduler, Served, Waited};
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use crate::sync::thread::{self, JoinHandle};
-use crate::sync::{Alarm, Doorbell, Events, Mutex, Poll, Registry, Waker, wait_readable};
+use crate::sync::{Alarm, Doorbell, Events, Mutex, Poll, Registry, SegQueue, Waker, wait_readable};
 use crate::sys;
 use crate::time::Instant;
 
@@ -36,7 +36,7 @@ enum Stage {
     Stopped,
 }
 
-pub(super) struct Background {
+pub(crate) struct Background {
     clock: Clock,
     registry: Registry,
     waker: Waker,
@@ -53,7 +53,7 @@ pub(super) struct Background {
 }
 
 impl Background {
-    pub(super) fn new(clock: Clock) -> io::Result<Self> {
+    pub(crate) fn new(clock: Clock) -> io::Result<Self> {
         let (poll, alarm) = (Poll::new()?, Alarm::new()?);
         let registry = poll.registry().try_clone()?;
         registry.register(&mut SourceFd(&alarm.as_raw_fd()), SERVE, Interest::READABLE)?;
@@ -72,7 +72,7 @@ impl Background {
         })
     }
 
-    pub(super) fn watch(&self, port: u16, socket: &Arc<UdpSocket>) -> io::Result<()> {
+    pub(crate) fn watch(&self, port: u16, socket: &Arc<UdpSocket>) -> io::Result<()> {
         match &mut *self.stage.lock() {
             Stage::New(_, first @ None) => self.register(first.insert(socket.clone()), SERVE),
             _ => self.register(socket, Token(port.into())),
@@ -91,7 +91,7 @@ impl Background {
         _ = self.registry.deregister(&mut SourceFd(&socket.as_raw_fd()));
     }
 
-    fn run(&self, mut poll: Poll, first: &UdpSocket, driver: &Weak<Driver>) {
+    fn run(&self, mut poll: Poll, first: &UdpSocket, context: &Weak<dyn Served>) {
         sys::sharpen_timers();
         let mut events = Events::with_capacity(64);
         // While parked: the present period, and its end.
@@ -117,7 +117,7 @@ impl Background {
             {
                 return tracing::error!(target: "soft_urma", "the context is served only while it is polled: {error}");
             }
-            let Some(driver) = driver.upgrade() else {
+            let Some(context) = context.upgrade() else {
                 return;
             };
             events
@@ -125,16 +125,17 @@ impl Background {
                 .filter_map(|event| u16::try_from(event.token().0).ok())
                 .for_each(|port| self.ready_ports.push(port));
             let was_parked = look.is_some();
-            look = self.next_look(look, first, &driver);
+            look = self.next_look(look, first, &*context);
             if !events.is_empty() || (was_parked && look.is_none()) {
-                driver.serve();
+                context.serve();
             }
             // A caller that is about needs the core more.
             if look.is_some() || self.saw_caller.swap(false, Relaxed) {
                 spinning.stop();
             } else {
-                spinning.spin(|| self.clock.now(), || driver.try_serve());
+                spinning.spin(|| self.clock.now(), || context.try_serve());
             }
+            context.log().write_aside();
         }
     }
 
@@ -143,7 +144,7 @@ impl Background {
         &self,
         look: Option<(Duration, Instant)>,
         first: &UdpSocket,
-        driver: &Driver,
+        context: &dyn Served,
     ) -> Option<(Duration, Instant)> {
         let now = self.clock.now();
         let Some((period, at)) = look else {
@@ -154,9 +155,9 @@ impl Background {
             });
         };
         if now >= at && !self.parking.saw_polls() {
-            match driver.is_busy() {
+            match context.is_busy() {
                 // A long call, such as a large post, is no sign that polling has ended.
-                true => driver.serve(),
+                true => context.serve(),
                 false => _ = self.parking.unpark(),
             }
         }
@@ -172,8 +173,8 @@ impl Background {
     }
 }
 
-impl Runtime for Background {
-    fn start(self: Arc<Self>, driver: Weak<Driver>) -> io::Result<()> {
+impl Scheduler for Background {
+    fn start(self: Arc<Self>, context: Weak<dyn Served>) -> io::Result<()> {
         let mut stage = self.stage.lock();
         let Stage::New(poll, Some(first)) = std::mem::replace(&mut *stage, Stage::Stopped) else {
             return Err(io::ErrorKind::NotConnected.into());
@@ -183,7 +184,7 @@ impl Runtime for Background {
             thread::Builder::new().name("soft-urma".into()),
         );
         *stage = Stage::Running(sys::with_signals_blocked(|| {
-            builder.spawn(move || this.run(poll, &first, &driver))
+            builder.spawn(move || this.run(poll, &first, &context))
         })?);
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicBool, AtomicU32};
 
 /// More polls than an event-driven caller makes between two waits.
-pub(super) const POLLS_THAT_PARK: u32 = 8;
+pub(crate) const POLLS_THAT_PARK: u32 = 8;
 
 #[derive(Default)]
 pub(super) struct Parking {

@@ -22,8 +22,8 @@ pub fn inject(network: &Network, (from, to, bytes): Datagram) {
 
 /// Panics if a context's state is over its limits, or miscounted.
 pub fn audit(network: &Network) {
-    for driver in network.0.drivers() {
-        driver.with(|machine| machine.engine.audit());
+    for context in network.0.contexts() {
+        context.audit();
     }
 }
 
