@@ -13,6 +13,7 @@ mod output;
 mod check;
 mod conformance;
 mod devices;
+mod manual;
 mod perf;
 mod ping;
 mod run;
@@ -26,7 +27,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// URMA on UB hardware, or in software over UDP
 #[derive(Parser)]
@@ -54,6 +55,8 @@ enum Command {
     Check(check::Args),
     /// Write out the drop-in liburma, its headers and a pkg-config file
     Sdk(sdk::Args),
+    /// Write out the manual pages and shell completions
+    Manual(manual::Args),
 }
 
 fn main() -> ExitCode {
@@ -73,5 +76,6 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args, &cli.settings),
         Command::Sdk(args) => sdk::run(&args),
+        Command::Manual(args) => manual::run(&args, &Cli::command()),
     }
 }

@@ -1,5 +1,6 @@
 //! `urma devices`, `urma ping` and `urma perf`, run as a user runs them.
 
+mod manual;
 mod perf;
 mod ping;
 mod settings;
