@@ -10,6 +10,9 @@ use crate::support::{succeed, text, urma};
 /// A folder for each ABI, with `include/` and, for each library, `exports/SONAME`.
 const SDKS: &str = "sdk.tar.gz";
 
+/// Macros that say the same in other tokens now: upstream's, since programs define them again.
+const REWORDED: [&str; 3] = ["EID_FMT", "EID_RAW_ARGS", "EID_ARGS"];
+
 fn names_in(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).unwrap();
     let name = |entry: fs::DirEntry| entry.file_name().into_string().unwrap();
@@ -66,10 +69,13 @@ fn declarations(sdk: &Path) -> Facts {
             continue;
         }
         let code = without_comments(&fs::read_to_string(path).unwrap());
+        let code = code.replace("\\\n", "");
         let lines = code.lines().map(str::trim_end);
         let mut lines = lines.filter(|line| !line.is_empty());
         while let Some(line) = lines.next() {
-            facts.insert(format!("{name}: {line}"));
+            let is_defined = |word: &&str| line.starts_with(&format!("#define {word}"));
+            let declared = REWORDED.into_iter().find(is_defined).unwrap_or(line);
+            facts.insert(format!("{name}: {declared}"));
             let is_record = line.starts_with("struct ") || line.starts_with("union ");
             if is_record && line.ends_with('{') {
                 let members = lines.by_ref().take_while(|line| !line.starts_with('}'));
