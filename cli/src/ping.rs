@@ -38,11 +38,12 @@ fn ping(peer: &Peer) -> Result<()> {
     say!("{}\n", client.describe());
     say!("operation      size  rounds  round trip (us)      MB/s");
 
-    let cap = &client.context().attr().cap;
+    let context = client.context();
+    let cap = &context.attr().cap;
     let atomic = |feature| if cap.atomics.contains(feature) { 8 } else { 0 };
     // Each with how often its bytes travel, and the most that the device takes.
     let operations: [(&str, Round, usize, u64); 5] = [
-        ("SEND", send, 2, cap.max_msg_size),
+        ("SEND", send, 2, context.max_send_len(context.tp_type())),
         (
             "WRITE",
             write,

@@ -19,6 +19,15 @@ pub(crate) struct Settings {
     /// The liburma that hw loads [env: URMA_LIBRARY]
     #[arg(long, global = true, value_name = "PATH")]
     library: Option<String>,
+    /// The device to use (default: a bonding device, or else the first) [env: URMA_DEVICE]
+    #[arg(long, global = true, value_name = "NAME")]
+    device: Option<String>,
+    /// Its EID, by index or by address (default: the first) [env: URMA_EID]
+    #[arg(long, global = true, value_name = "EID")]
+    eid: Option<String>,
+    /// rtp or ctp: the transport type of RM and RC queues [env: URMA_TP_TYPE]
+    #[arg(long, global = true, value_name = "TYPE")]
+    tp_type: Option<String>,
     /// Local addresses or interfaces, comma-separated [env: SOFT_URMA_ADDR]
     #[arg(long, global = true, value_name = "LIST")]
     addr: Option<String>,
@@ -57,6 +66,9 @@ impl Settings {
         vec![
             ("--provider", "URMA_PROVIDER", &self.provider),
             ("--library", "URMA_LIBRARY", &self.library),
+            ("--device", "URMA_DEVICE", &self.device),
+            ("--eid", "URMA_EID", &self.eid),
+            ("--tp-type", "URMA_TP_TYPE", &self.tp_type),
             ("--addr", "SOFT_URMA_ADDR", &self.addr),
             ("--port-base", "SOFT_URMA_PORT_BASE", &self.port_base),
             ("--abi", ABI, &self.abi),

@@ -40,6 +40,8 @@ pub struct Case {
     tier: Tier,
     rules: String,
     pub(crate) alone: bool,
+    pub(crate) slow: bool,
+    pub(crate) races: bool,
     pub(crate) body: Body,
 }
 
@@ -67,6 +69,17 @@ impl Case {
     /// Keeps other cases from running meanwhile: this one stops the provider, or is greedy.
     pub(crate) fn alone(&mut self) {
         self.alone = true;
+    }
+
+    /// Lets one wait or call take as long as the time limit allows.
+    pub(crate) fn slow(&mut self) -> &mut Self {
+        self.slow = true;
+        self
+    }
+
+    /// Says that timing decides which records it gets, so that reports do not compare them.
+    pub(crate) fn races(&mut self) {
+        self.races = true;
     }
 }
 
@@ -111,6 +124,8 @@ impl Catalog {
             tier,
             rules: rules.to_owned(),
             alone: false,
+            slow: false,
+            races: false,
             body,
         });
         &mut self.cases[index]

@@ -5,15 +5,34 @@ use std::panic::Location;
 
 use urma_provider_api::{Error, ListError, Status};
 
+use crate::codec::travels_as;
+
 /// Why a case ended early.
 #[derive(Debug)]
 pub(crate) enum Stop {
     Failed(String),
-    /// It panicked or hung, which no deviation excuses.
+    /// It panicked, crashed or hung, which no deviation excuses.
     Broke(String),
     /// The device reports this capability missing.
     Lacks(String),
+    /// The run cannot give it what it needs.
+    NotRun(String),
 }
+
+travels_as! {
+    Stop: (u8, String) = |it| match it {
+        Self::Failed(text) => (0, text.clone()),
+        Self::Broke(text) => (1, text.clone()),
+        Self::Lacks(text) => (2, text.clone()),
+        Self::NotRun(text) => (3, text.clone()),
+    }, |(kind, text)| {
+        let kinds = [Self::Failed, Self::Broke, Self::Lacks, Self::NotRun];
+        Some(kinds.get(usize::from(kind))?(text))
+    };
+}
+
+/// In characters. A message may quote a list of any length.
+const LONGEST_MESSAGE: usize = 2000;
 
 pub(crate) type Check<T = ()> = Result<T, Stop>;
 
@@ -38,6 +57,10 @@ macro_rules! ensure_eq {
 pub(crate) fn failure(message: &dyn Display) -> Stop {
     let place = Location::caller();
     let file = place.file().rsplit("src/").next().unwrap_or_default();
+    let mut message = message.to_string();
+    if let Some((end, _)) = message.char_indices().nth(LONGEST_MESSAGE) {
+        message.replace_range(end.., "...");
+    }
     Stop::Failed(format!("{message} [{file}:{}]", place.line()))
 }
 

@@ -1,12 +1,14 @@
 //! Known deviations: one table per provider.
 
-use crate::Case;
+use urma_provider_api::{Error, Result};
+
 use crate::filter::glob;
+use crate::{Case, cases};
 
 const NO_RESUMING: &str = "udma cannot resume a SUSPENDED queue (ST-3)";
 
 /// Cases that a provider is known to fail, and why. They still run, and passing is an error.
-/// So is a panic, or a call that never returns.
+/// So is a panic, a crash, or a call that never returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Deviation {
     pub(crate) cases: &'static str,
@@ -40,6 +42,10 @@ impl Deviation {
         ),
     ];
 
+    /// What a bonding device lacks or does differently, beyond [`UDMA`](Self::UDMA), which holds for
+    /// its members.
+    pub const BONDING: &[Self] = &[];
+
     /// What is lost when a provider is reached through liburma's C interface.
     pub const LIBURMA: &[Self] = &[Self::new(
         "*_names_the_field",
@@ -49,6 +55,58 @@ impl Deviation {
     /// `cases` is a whole name, in which `*` stands for any text.
     pub const fn new(cases: &'static str, reason: &'static str) -> Self {
         Self { cases, reason }
+    }
+
+    /// Reads a table. Each line has a name as for [`new`](Self::new), a space and the reason. Blank
+    /// lines, and those that start with `#`, are skipped.
+    ///
+    /// A deviation borrows its text for good, so the memory for it is never freed.
+    ///
+    /// ```
+    /// let table = urma_conformance::Deviation::parse("notifier::*  no asynchronous imports yet")?;
+    /// assert_eq!(table.len(), 1);
+    /// # Ok::<(), urma_provider_api::Error>(())
+    /// ```
+    pub fn parse(text: &str) -> Result<Vec<Self>> {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let lines = (1..).zip(text.split(['\n', '\r']).map(str::trim));
+        let is_entry = |(_, line): &(_, &str)| !line.is_empty() && !line.starts_with('#');
+        let parse = |(number, line)| {
+            let deviation = Self::parse_line(line);
+            deviation.map_err(|error| Error::invalid(format!("line {number}: {}", error.reason())))
+        };
+        lines.filter(is_entry).map(parse).collect()
+    }
+
+    /// People also put quotes round the two parts, and a sign between them.
+    fn parse_line(line: &str) -> Result<Self> {
+        let is_gap = |c: char| c.is_whitespace() || ",;|=#".contains(c);
+        let is_quote = |c: char| "\"'`\u{2018}\u{2019}\u{201c}\u{201d}".contains(c);
+        let (name, reason) = line.split_once(is_gap).unwrap_or((line, ""));
+        let name = name.trim_matches(|c| is_quote(c) || c == ':');
+        let reason = reason.trim_start_matches(|c| is_gap(c) || ":-".contains(c));
+        let unquoted = reason.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
+        let reason = unquoted.unwrap_or(reason).to_owned();
+        let deviation = Self::new(name.to_lowercase().leak(), reason.leak());
+        deviation.check()?;
+        match deviation.reason.is_empty() {
+            true => Err(Error::invalid(format!("`{name}` needs a reason after it"))),
+            false => Ok(deviation),
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if cases().iter().any(|case| self.covers(case)) {
+            return Ok(());
+        }
+        let pattern = self.cases;
+        let is_start = |case: &Case| case.name().starts_with(&format!("{pattern}::"));
+        let hint = match cases().iter().any(is_start) {
+            true => format!("; `{pattern}::*` would"),
+            false => String::new(),
+        };
+        let reason = format!("the deviation `{pattern}` names no case{hint}");
+        Err(Error::invalid(reason))
     }
 
     pub(crate) fn covers(&self, case: &Case) -> bool {

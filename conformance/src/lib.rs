@@ -22,18 +22,34 @@ mod check;
 
 mod case;
 mod cases;
+mod codec;
 mod deviation;
 mod filter;
 mod fixture;
+mod helper;
 #[doc(hidden)] // For `urma check`.
 pub mod junit;
+mod pace;
+mod peer;
 mod report;
+mod rules;
+mod runner;
+mod saved;
 mod session;
+mod setup;
+mod subject;
 mod suite;
+mod system;
+mod watch;
+mod worker;
 
 pub use case::{Case, Tier};
 pub use cases::cases;
 pub use deviation::Deviation;
 pub use filter::Filter;
+pub use peer::Listener;
+#[cfg(fuzzing)]
+pub use peer::fuzzing::fuzz_listener;
 pub use report::{CaseResult, Outcome, Report};
+pub use saved::SavedReport;
 pub use suite::Suite;

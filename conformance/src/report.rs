@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::junit::{Junit, TestCase, Verdict};
+use crate::setup::Setup;
 use crate::{Case, Tier};
 
 /// How a case ended.
@@ -21,6 +22,11 @@ pub enum Outcome {
     Deviated(String),
     /// It passed, although a [`Deviation`](crate::Deviation) with this reason says it fails.
     NoLongerDeviates(String),
+    /// It is a pick that was only [observed](crate::Suite::observe_picks), and the provider chose
+    /// otherwise, in this way.
+    Differs(String),
+    /// The run could not try it, for this reason.
+    NotRun(String),
 }
 
 impl Outcome {
@@ -37,6 +43,8 @@ impl fmt::Display for Outcome {
             Self::Failed(how) => write!(f, "FAILED: {how}"),
             Self::Skipped(what) => write!(f, "skipped: the device lacks {what}"),
             Self::Deviated(reason) => write!(f, "known deviation: {reason}"),
+            Self::Differs(how) => write!(f, "differs from the pick: {how}"),
+            Self::NotRun(why) => write!(f, "not run: {why}"),
             Self::NoLongerDeviates(reason) => {
                 write!(f, "FAILED: passes now, so remove its deviation ({reason})")
             }
@@ -54,6 +62,9 @@ pub struct CaseResult {
     pub outcome: Outcome,
     /// How long it took.
     pub time: Duration,
+    /// How it failed, even if that is excused.
+    pub(crate) symptom: Option<String>,
+    pub(crate) seen: Vec<String>,
 }
 
 impl CaseResult {
@@ -97,6 +108,8 @@ pub struct Report {
     pub results: Vec<CaseResult>,
     /// How long the run took.
     pub time: Duration,
+    pub(crate) setup: Setup,
+    pub(crate) peer_setup: Option<Setup>,
 }
 
 impl Report {
@@ -120,6 +133,23 @@ impl Report {
             suites: suites.collect(),
         };
         junit.to_string()
+    }
+
+    /// The device and its limits, each result, and what was seen of each open rule, as JSON.
+    /// [`SavedReport`](crate::SavedReport) reads it back.
+    pub fn json(&self) -> String {
+        crate::saved::to_json(self)
+    }
+
+    /// Cases go by this side's limits, so a peer with other ones may explain failures.
+    fn note_unlike_peer(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (name, theirs) in self.peer_setup.iter().flat_map(Setup::facts) {
+            let ours = self.setup.get(name);
+            if (name.starts_with(Setup::LIMIT) || name == "tp_type") && ours != theirs {
+                writeln!(f, "note: the peer's {name} is {theirs}, not {ours}")?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn by_area(&self) -> BTreeMap<&str, Vec<&CaseResult>> {
@@ -146,8 +176,8 @@ impl Tally {
             match result.outcome {
                 Outcome::Passed => tally.passed += 1,
                 Outcome::Failed(_) | Outcome::NoLongerDeviates(_) => tally.failed += 1,
-                Outcome::Skipped(_) => tally.skipped += 1,
-                Outcome::Deviated(_) => tally.deviated += 1,
+                Outcome::Skipped(_) | Outcome::NotRun(_) => tally.skipped += 1,
+                Outcome::Deviated(_) | Outcome::Differs(_) => tally.deviated += 1,
             }
         }
         tally
@@ -185,9 +215,14 @@ impl fmt::Display for Report {
 
         let mut excuses = BTreeMap::<String, usize>::new();
         for result in &self.results {
-            if matches!(result.outcome, Outcome::Skipped(_) | Outcome::Deviated(_)) {
-                *excuses.entry(result.outcome.to_string()).or_default() += 1;
-            }
+            let excuse = match result.outcome {
+                Outcome::Differs(_) => "differs from the pick, as the report shows".to_owned(),
+                Outcome::Skipped(_) | Outcome::NotRun(_) | Outcome::Deviated(_) => {
+                    result.outcome.to_string()
+                }
+                _ => continue,
+            };
+            *excuses.entry(excuse).or_default() += 1;
         }
         for (excuse, count) in excuses {
             writeln!(f, "{count:>4} x {excuse}")?;
@@ -199,6 +234,7 @@ impl fmt::Display for Report {
         {
             writeln!(f, "{result}")?;
         }
+        self.note_unlike_peer(f)?;
         let Tally {
             passed,
             failed,

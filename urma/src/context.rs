@@ -35,6 +35,14 @@ impl Urma {
         Context::open(self, &device, eid.index, choice.tp_type)
     }
 
+    /// The transport type that a context on `device` would have, without opening one.
+    #[doc(hidden)]
+    pub fn tp_type_on(&self, device: &Device) -> Result<TpType> {
+        let cap = self.query_device(device)?.cap;
+        let default = device::default_tp_type(device, &cap, &self.devices()?);
+        Ok(self.device_choice().tp_type.unwrap_or(default))
+    }
+
     /// Opens a device on one of its EIDs.
     pub fn open_device(&self, device: &Device, eid_index: u32) -> Result<Context> {
         Context::open(self, device, eid_index, self.device_choice().tp_type)

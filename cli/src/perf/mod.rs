@@ -83,9 +83,10 @@ impl Test {
         }
     }
 
-    fn default_size(self) -> usize {
+    fn default_size(self, context: &Context) -> usize {
         match self {
-            Self::SendBw | Self::WriteBw | Self::ReadBw => 64 << 10,
+            Self::SendBw => context.max_send_len(context.tp_type()).min(64 << 10) as usize,
+            Self::WriteBw | Self::ReadBw => 64 << 10,
             _ => 8,
         }
     }
@@ -101,7 +102,7 @@ impl Test {
                 );
                 return Ok(());
             }
-            Self::SendLat | Self::SendBw => cap.max_msg_size,
+            Self::SendLat | Self::SendBw => context.max_send_len(context.tp_type()),
             Self::WriteLat | Self::WriteBw | Self::ReadLat | Self::ReadBw => one_sided,
         };
         ensure!(
@@ -146,11 +147,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn measure(args: &Args, test: Test) -> Result<()> {
-    let sizes = args
-        .size
-        .clone()
-        .map_or_else(|| vec![test.default_size()], |sweep| sweep.0);
+    let mut sizes = Vec::new();
     let client = Client::connect(&args.peer, |context| {
+        sizes = (args.size.clone()).map_or_else(|| vec![test.default_size(context)], |it| it.0);
         sizes
             .iter()
             .try_for_each(|&size| test.check_size(size, context))?;

@@ -93,9 +93,13 @@ impl Client {
     /// Asks the one question that the server's [`Role`](super::Role) answers.
     pub(crate) fn ask(&self) -> Result<u64> {
         let mut answer = 0;
-        self.execute(Request::send_imm(Buffers::NONE, 0))?;
+        // Its record must not overtake those of the messages that it asks about.
+        self.execute(Request::send_imm(Buffers::NONE, 0).comp_order(true))?;
         self.receive(|cr| {
-            answer = cr.imm_data;
+            answer = match cr.completion_len {
+                0 => cr.imm_data,
+                _ => self.word(DATA),
+            };
             Ok(())
         })?;
         Ok(answer)

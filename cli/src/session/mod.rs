@@ -13,7 +13,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket}
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use urma::{Context, Eid, Options, TransMode, Urma, cm};
+use urma::{Context, Device, DeviceChoice, Eid, EidChoice, Options, TransMode, Urma, cm};
 
 pub(crate) use client::Client;
 pub(crate) use endpoint::{COUNTER, DATA, Endpoint};
@@ -42,14 +42,14 @@ impl Peer {
 }
 
 /// Prefers IPv4, so that both sides pick the same family.
-fn resolve(addr: &str) -> Result<SocketAddr> {
+pub(crate) fn resolve(addr: &str) -> Result<SocketAddr> {
     let wrong = || format!("`{addr}` is not an address; write it like 10.0.0.1:7471 or host:7471");
     let addrs = addr.trim().to_socket_addrs().with_context(wrong)?;
     addrs.min_by_key(SocketAddr::is_ipv6).with_context(wrong)
 }
 
 /// The local address that the kernel would send to `server` from. Nothing is sent.
-fn source_for(server: SocketAddr) -> Result<IpAddr> {
+pub(crate) fn source_for(server: SocketAddr) -> Result<IpAddr> {
     let any: IpAddr = match server {
         SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
         SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
@@ -61,21 +61,37 @@ fn source_for(server: SocketAddr) -> Result<IpAddr> {
     Ok(socket.local_addr()?.ip())
 }
 
-/// Opens a device, on the EID of `local` if it has that. Unless addresses were set, the software
-/// device takes `local`, so two hosts need no settings.
-fn open(local: IpAddr) -> Result<Context> {
+/// Whether the user has given the software device its addresses.
+pub(crate) fn has_addresses() -> bool {
+    std::env::var("SOFT_URMA_ADDR").is_ok_and(|addrs| !addrs.trim().is_empty())
+}
+
+/// Starts the provider, and chooses the EID of `local` if the user chose none and a device has it.
+/// Unless addresses were set, the software device takes `local`, so two hosts need no settings.
+pub(crate) fn select(local: Option<IpAddr>) -> Result<(Urma, DeviceChoice)> {
+    let local = local.filter(|local| !local.is_unspecified());
     let mut options = Options::from_env()?;
-    let is_set = std::env::var("SOFT_URMA_ADDR").is_ok_and(|addrs| !addrs.trim().is_empty());
-    if !is_set && !local.is_unspecified() {
+    if let Some(local) = local.filter(|_| !has_addresses()) {
         options.soft.addrs = vec![local.to_canonical()];
     }
     let urma = Urma::with_options(&options)?;
-    for device in urma.devices()? {
-        if let Some(info) = device.eids.iter().find(|info| info.eid == Eid::from(local)) {
-            return Ok(urma.open_device(&device, info.index)?);
-        }
-    }
-    Ok(urma.open()?)
+    let choice = urma.device_choice().clone();
+    let mut facing = choice.clone();
+    facing.eid = local.map(|local| EidChoice::Address(Eid::from(local)));
+    // A bonding device reaches every host, whichever member has the address.
+    let keeps_choice = choice.eid.is_some()
+        || is_bonding(&urma.find_device(&choice)?.0)
+        || urma.find_device(&facing).is_err();
+    Ok((urma, if keeps_choice { choice } else { facing }))
+}
+
+pub(crate) fn is_bonding(device: &Device) -> bool {
+    device.name.starts_with("bonding_dev")
+}
+
+fn open(local: IpAddr) -> Result<Context> {
+    let (urma, choice) = select(Some(local))?;
+    Ok(urma.open_with(&choice)?)
 }
 
 fn connection_config(context: &Context) -> cm::Config {

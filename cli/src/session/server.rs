@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use urma::{Buffers, Context, Cr, CrOpcode, Request, SegmentDescriptor, cm};
 
 use super::endpoint::Resources;
-use super::{DATA, Endpoint, Role, connection_config, hello, open};
+use super::{DATA, Endpoint, Role, connection_config, hello, is_bonding, open};
 
 /// Starts the first line of output, and is followed by the address.
 pub(super) const LISTENING: &str = "listening on ";
@@ -156,5 +156,11 @@ fn is_question(cr: &Cr) -> bool {
 }
 
 fn answer(endpoint: &Endpoint, value: u64) -> Result<()> {
+    // A bonding device cuts immediates short. Elsewhere the client may be one that reads only those.
+    if is_bonding(endpoint.context().device()) {
+        let word = DATA..DATA + 8;
+        endpoint.memory().write(DATA, &value.to_ne_bytes());
+        return endpoint.execute(Request::send(endpoint.memory().slice(word)));
+    }
     endpoint.execute(Request::send_imm(Buffers::NONE, value))
 }

@@ -15,6 +15,7 @@ pub(crate) fn passes(mut run: Command, abi: Abi) {
     run.args(["--addr", &format!("127.78.{process}.{count}")]);
     run.args(["--log", "off", "--", URMA]);
     run.args(["conformance", "--provider", "hw", "--picks"]);
+    run.args(["--time-limit", "120"]);
     if cfg!(debug_assertions) {
         // Moving 2 GiB takes minutes without optimisation.
         run.arg("!largest::*_arrives_whole");

@@ -1,5 +1,6 @@
 //! `urma devices`, `urma ping` and `urma perf`, run as a user runs them.
 
+mod conformance;
 mod manual;
 mod perf;
 mod ping;
@@ -60,7 +61,11 @@ struct Background {
 
 impl Background {
     fn start(args: &str) -> Self {
-        let mut process = urma(args)
+        Self::spawn(&mut urma(args))
+    }
+
+    fn spawn(command: &mut Command) -> Self {
+        let mut process = command
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .spawn()

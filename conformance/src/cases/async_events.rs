@@ -52,8 +52,8 @@ pub(super) fn waits_for(
 fn fetching(c: &mut Catalog) {
     c.portable("non_blocking_fetch_with_no_event_fails", "EVT-1", |t| {
         let node = t.node()?;
-        ensure!(!readable(node.async_fd()?), "readable with no event");
-        set_non_blocking(node.async_fd()?)?;
+        ensure!(!node.readable(node.async_fd()?)?, "readable with no event");
+        node.set_non_blocking(node.async_fd()?)?;
         refused(node.get_async_event(), Status::FAIL)
     });
     c.portable("blocking_fetch_waits_for_the_event", "EVT-1", |t| {
@@ -81,9 +81,9 @@ fn fetching(c: &mut Catalog) {
         let (_a, b) = stocked(t, Mode::RmJfs, 0)?;
         set_threshold(&b, THRESHOLD)?;
         let fd = b.node.async_fd()?;
-        b.node.wait("the event", &mut || Ok(readable(fd)))?;
+        b.node.wait("the event", &mut || b.node.readable(fd))?;
         b.delete_receiver()?;
-        set_non_blocking(fd)?;
+        b.node.set_non_blocking(fd)?;
         fails(b.node.get_async_event())
     });
 }

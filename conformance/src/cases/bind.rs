@@ -23,6 +23,7 @@ fn binding(c: &mut Catalog) {
         );
     }
     c.portable("unequal_order_types_are_refused", "IMP-12", |t| {
+        need_ot(t)?;
         let a = t.end(Mode::Rc)?;
         let b = t.node()?.end_with(Mode::Rc, &|shape| {
             (shape.jfs.order_type, shape.jfr.order_type) = (OrderType::Ot, OrderType::Ot);

@@ -173,6 +173,9 @@ fn order_types(c: &mut Catalog) {
                     &format!("{name}_carries_traffic"),
                     "NEW-12 ORD-7",
                     move |t| {
+                        if order == Ot {
+                            need_ot(t)?;
+                        }
                         let (a, b) = t.pair_with(mode, &|shape| {
                             (shape.jfs.order_type, shape.jfr.order_type) = (order, order);
                         })?;

@@ -45,6 +45,7 @@ impl Group {
     fn sender(&self, t: &Bench, token: Token) -> Check<End> {
         let mut remote = RJetty::new(self.info.id, TargetType::JettyGroup, TransMode::Rm);
         (remote.policy, remote.token_policy) = (self.info.cfg.policy, TokenPolicy::PlainText);
+        remote.tp_type = t.tp_type();
         let mut end = t.end(Mode::Rm)?;
         end.connect_as(&remote, Some(token))?;
         Ok(end)

@@ -33,7 +33,7 @@ fn assigned(c: &mut Catalog) {
             "NEW-18 CAP-5",
             move |t| {
                 let mut seen = HashSet::new();
-                for plan in [t.node()?.plan(kind)?, t.node()?.plan(kind)?] {
+                for plan in [t.node()?.plan(kind)?, t.local_node()?.plan(kind)?] {
                     for _ in 0..70 {
                         let id = plan.create()?.id.id;
                         ensure!(seen.insert(id), "two queues have id {id}");
@@ -52,14 +52,23 @@ fn assigned(c: &mut Catalog) {
     }
 }
 
+fn may_request_ids(t: &Bench) -> Check {
+    let udma_refuses = page_size() != 4096 && t.provider.name() != "soft";
+    t.need(
+        !udma_refuses,
+        "pages of 4 KiB, without which udma grants no id",
+    )
+}
+
 /// A jetty with a well-known id. Other programs may hold some, so it tries a few.
-fn well_known(t: &Bench, mode: Mode) -> Check<End> {
+pub(super) fn well_known(t: &Bench, node: &Node, mode: Mode) -> Check<End> {
     let (first, last) = (
         t.attr.reserved_jetty_id_min.max(1),
         t.attr.reserved_jetty_id_max,
     );
     t.need(first <= last, "well-known jetty ids")?;
-    let (node, mut tries) = (t.node()?, 0);
+    may_request_ids(t)?;
+    let mut tries = 0;
     loop {
         let id = first + (fresh_token().0 >> 1) % (last - first + 1);
         match node.end_with(mode, &|shape| shape.jetty_id = id) {
@@ -79,7 +88,7 @@ fn requested(c: &mut Catalog) {
             &format!("well_known_{mode}_jetty_talks_both_ways"),
             "NEW-16",
             move |t| {
-                let (mut a, mut b) = (t.end(mode)?, well_known(t, mode)?);
+                let (mut a, mut b) = (t.end(mode)?, well_known(t, &t.node()?, mode)?);
                 a.connect(&b)?;
                 b.connect(&a)?;
                 a.ping(&b)?;
@@ -89,12 +98,12 @@ fn requested(c: &mut Catalog) {
     }
     c.pick("taken_well_known_id_is_refused", "NEW-15 NEW-18", |t| {
         let mut plan = t.node()?.plan(Kind::Jetty)?;
-        plan.jetty.id = well_known(t, Mode::Rm)?.sender.id.id;
+        plan.jetty.id = well_known(t, &t.local_node()?, Mode::Rm)?.sender.id.id;
         fails(plan.create())
     });
     for kind in [Kind::Jfr, Kind::Jetty] {
         c.pick(&format!("taken_{kind}_id_is_refused"), "NEW-15", move |t| {
-            let (mut plan, mut other) = (t.node()?.plan(kind)?, t.node()?.plan(kind)?);
+            let (mut plan, mut other) = (t.node()?.plan(kind)?, t.local_node()?.plan(kind)?);
             let id = plan.create()?.id.id;
             (plan.jfr.id, plan.jetty.id, other.jfr.id, other.jetty.id) = (id, id, id, id);
             fails(plan.create())?;
@@ -102,6 +111,7 @@ fn requested(c: &mut Catalog) {
         });
     }
     c.portable("freed_ordinary_id_can_be_requested", "NEW-16", |t| {
+        may_request_ids(t)?;
         let mut plan = t.node()?.plan(Kind::Jetty)?;
         let first = plan.create()?;
         first.object.delete(&*plan.node)?;

@@ -80,7 +80,8 @@ fn reach(c: &mut Catalog) {
         );
         a.connect(&alive)?;
         a.ping(&alive)
-    });
+    })
+    .slow();
     c.portable("second_import_outlives_the_first", "IMP-9", |t| {
         let (mut a, b) = t.pair(Mode::Rm)?;
         let first = a.target.unwrap_or_default();
@@ -211,11 +212,7 @@ fn checks(c: &mut Catalog) {
 }
 
 fn tp_query(from: &End, to: &End) -> TpQuery {
-    let kind = if from.mode.is_reliable() {
-        TpTypes::RTP
-    } else {
-        TpTypes::UTP
-    };
+    let kind = TpTypes::from_bits_retain(1 << to.descriptor().tp_type.raw());
     TpQuery::new(
         from.mode.trans_mode(),
         kind,

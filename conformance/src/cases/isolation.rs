@@ -16,7 +16,7 @@ fn handles(c: &mut Catalog) {
             &format!("{kind}_of_another_context_is_not_deleted"),
             "POST-1",
             move |t| {
-                let (ours, theirs) = (t.node()?.plan(kind)?, t.node()?.plan(kind)?);
+                let (ours, theirs) = (t.local_node()?.plan(kind)?, t.local_node()?.plan(kind)?);
                 let (own, foreign) = (ours.create()?.object, theirs.create()?.object);
                 invalid(foreign.delete(&*ours.node))?;
                 own.delete(&*ours.node)?;
@@ -27,7 +27,7 @@ fn handles(c: &mut Catalog) {
             &format!("stale_{kind}_handle_does_not_name_its_successor"),
             "POST-1",
             move |t| {
-                let plan = t.node()?.plan(kind)?;
+                let plan = t.local_node()?.plan(kind)?;
                 let stale = plan.create()?.object;
                 stale.delete(&*plan.node)?;
                 let successor = plan.create()?.object;
@@ -41,21 +41,24 @@ fn handles(c: &mut Catalog) {
             &format!("{kind}_on_a_foreign_jfc_is_refused"),
             "NEW-1",
             move |t| {
-                let (mut plan, foreign) = (t.node()?.plan(kind)?, t.node()?.plan(kind)?.jfs.jfc);
+                let (mut plan, foreign) = (
+                    t.local_node()?.plan(kind)?,
+                    t.local_node()?.plan(kind)?.jfs.jfc,
+                );
                 (plan.jfs.jfc, plan.jfr.jfc) = (foreign, foreign);
                 invalid(plan.create())
             },
         );
     }
     c.portable("jetty_on_a_foreign_jfr_is_refused", "NEW-8", |t| {
-        let mut plan = t.node()?.plan(Kind::Jetty)?;
-        plan.jetty.jfr = t.node()?.plan(Kind::Jetty)?.jetty.jfr;
+        let mut plan = t.local_node()?.plan(Kind::Jetty)?;
+        plan.jetty.jfr = t.local_node()?.plan(Kind::Jetty)?.jetty.jfr;
         invalid(plan.create())
     });
     c.portable("foreign_token_id_is_refused", "SEG-4", |t| {
-        let node = t.node()?;
+        let node = t.local_node()?;
         let mut cfg = node.seg_cfg()?;
-        cfg.token_id = Some(t.node()?.alloc_token_id()?.handle);
+        cfg.token_id = Some(t.local_node()?.alloc_token_id()?.handle);
         invalid(node.register(&cfg))
     });
     c.portable("foreign_queues_take_no_post_or_poll", "POST-1", |t| {

@@ -223,12 +223,12 @@ fn waiting(c: &mut Catalog) {
         |t| {
             let (bell, a, b) = Bell::with_pair(t)?;
             for number in 0..2 {
-                ensure!(!readable(bell.jfce.fd), "readable with no event");
+                ensure!(!b.node.readable(bell.jfce.fd)?, "readable with no event");
                 b.node.rearm_jfc(b.recv_jfc, false)?;
                 b.listen(number)?;
                 a.tell(number)?;
                 b.node
-                    .wait("the descriptor", &mut || Ok(readable(bell.jfce.fd)))?;
+                    .wait("the descriptor", &mut || b.node.readable(bell.jfce.fd))?;
                 ensure_eq!(bell.take(Duration::ZERO)?, vec![b.recv_jfc]);
                 b.node.ack_jfc(&[(b.recv_jfc, 1)])?;
                 b.hears(number)?;
@@ -267,7 +267,7 @@ fn with_an_event(t: &Bench, flags: JfcFlags) -> Check<(Bell, JfcHandle)> {
     })?;
     node.rearm_jfc(end.send_jfc, false)?;
     end.settle()?;
-    node.wait("the event", &mut || Ok(readable(jfce.fd)))?;
+    node.wait("the event", &mut || node.readable(jfce.fd))?;
     end.delete_sender()?;
     Ok((Bell { node, jfce }, end.send_jfc))
 }

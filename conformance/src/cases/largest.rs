@@ -23,11 +23,14 @@ impl Huge {
         // A prime number of pages, so that no offset that is wrong by a power of two goes unseen.
         let (len, stride) = (len as usize, 509 * page_size());
         let size = (len + 1).next_multiple_of(page_size());
-        let mapping = node.map(size)?;
         let folded = (len / stride).saturating_sub(2);
+        let mapping = node.map_as(Layout {
+            len: size,
+            stride,
+            folds: folded,
+        })?;
         let mut samples = vec![(0, size)];
         if folded > 0 {
-            mapping.fold(stride, stride, folded)?;
             let last = (folded + 1) * stride;
             samples = vec![(0, stride), (stride, stride), (last, size - last)];
         }
@@ -116,6 +119,7 @@ fn transfers(c: &mut Catalog) {
                 Ok(())
             },
         )
+        .slow()
         .alone();
         c.pick(
             &format!("{}_and_one_byte_fails", verb.name()),
@@ -127,6 +131,7 @@ fn transfers(c: &mut Catalog) {
                 Ok(())
             },
         )
+        .slow()
         .alone();
     }
 }
@@ -166,12 +171,14 @@ fn counts(c: &mut Catalog) {
             "CAP-3 CAP-4",
             move |t| one_more(t).map(drop),
         )
+        .slow()
         .alone();
         c.pick(
             &format!("{field}_refusal_names_the_field"),
             "CAP-4",
             move |t| names(&one_more(t)?, field),
         )
+        .slow()
         .alone();
     }
 }

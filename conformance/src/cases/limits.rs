@@ -131,7 +131,10 @@ fn in_use(c: &mut Catalog) {
         })?;
         a.connect(&b)?;
         let dst = &[b.scratch.sge(64, 64)];
-        node.post_recv(b.receiver().0, &vec![RecvWr::new(dst, 1); depth as usize])?;
+        // A bonding device takes no list much longer.
+        for list in vec![RecvWr::new(dst, 1); depth as usize].chunks(256) {
+            node.post_recv(b.receiver().0, list)?;
+        }
         a.finds_unused(&b, 1)
     });
     c.portable(

@@ -23,6 +23,7 @@ mod notifier;
 mod operations;
 mod options;
 mod order;
+mod peer;
 mod post;
 mod retry;
 mod segments;
@@ -44,6 +45,12 @@ mod prelude {
     pub(super) use crate::case::Catalog;
     pub(super) use crate::check::{Check, fails, failure, invalid, joined, refusal, refused};
     pub(super) use crate::fixture::*;
+
+    /// A driver may refuse this order type, by chip.
+    pub(super) fn need_ot(t: &Bench) -> Check {
+        let reported = t.cap().rc_order_cap.contains(OrderTypes::OT);
+        t.need(reported, "the order type OT")
+    }
 
     /// Long enough to take several packets on any path, short enough for any device's WRITE.
     pub(super) fn bulk_len(t: &Bench) -> u32 {
@@ -74,6 +81,7 @@ pub fn cases() -> &'static [Case] {
         ("post", post::add),
         ("order", order::add),
         ("retry", retry::add),
+        ("peer", peer::add),
         ("groups", groups::add),
         ("async_events", async_events::add),
         ("options", options::add),

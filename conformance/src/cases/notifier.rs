@@ -8,7 +8,7 @@ pub(super) fn add(c: &mut Catalog) {
     c.portable("wait_times_out_with_no_result", "IMP-20", |t| {
         let node = t.node()?;
         let notifier = node.create_notifier()?;
-        ensure!(!readable(notifier.fd), "readable with no result");
+        ensure!(!node.readable(notifier.fd)?, "readable with no result");
         ensure_eq!(
             node.wait_notify(notifier.handle, 4, Some(Duration::from_millis(5)))?,
             vec![]
@@ -100,7 +100,7 @@ fn start_import(
 
 fn expect(node: &Node, notifier: NotifierInfo, subject: NotifySubject, user_ctx: u64) -> Check {
     node.wait("the notifier's descriptor", &mut || {
-        Ok(readable(notifier.fd))
+        node.readable(notifier.fd)
     })?;
     let results = node.wait_notify(notifier.handle, 4, None)?;
     ensure_eq!(

@@ -1,6 +1,6 @@
 //! What is particular to one operation, and does not fit the matrix.
 
-use super::matrix::{RECEIVE, REQUEST, START, Scene, Verb};
+use super::matrix::{IMMEDIATE, RECEIVE, REQUEST, START, Scene, Verb};
 use super::prelude::*;
 
 pub(super) fn add(c: &mut Catalog) {
@@ -11,6 +11,14 @@ pub(super) fn add(c: &mut Catalog) {
 }
 
 fn transfers(c: &mut Catalog) {
+    for verb in [Verb::SendImm, Verb::WriteImm] {
+        let name = format!("{}_keeps_all_64_bits", verb.name());
+        c.portable(&name, "OP-2", move |t| {
+            let mut scene = Scene::new(t, verb, Mode::Rm)?;
+            scene.immediate = IMMEDIATE;
+            scene.succeeds()
+        });
+    }
     for (name, claimed) in [("shorter", 1), ("longer", u32::MAX)] {
         c.portable(
             &format!("{name}_remote_length_is_not_read"),
@@ -239,7 +247,7 @@ fn nops(c: &mut Catalog) {
         c.portable(&format!("{mode}_nop_needs_no_target"), "OP-15", move |t| {
             let (a, b) = t.pair(mode)?;
             b.listen(1)?;
-            a.post(&[SendWr::new(Op::Nop, None, 1)])?;
+            (a.node).post(a.sender.object, &[SendWr::new(Op::Nop, None, 1)])?;
             a.succeeds(1)?;
             a.finds_unused(&b, 1)
         });

@@ -206,7 +206,7 @@ fn dead_peers(c: &mut Catalog) {
         let (a, _) = bereaved(t, Mode::Rm, 0)?;
         a.tell(1)?;
         a.errs(1)?;
-        ensure_eq!(a.state()?, Some(JettyState::Ready));
+        a.is_in(JettyState::Ready)?;
         a.settle()?;
         let (mut sibling, alive) = (a.node.end(Mode::Rm)?, t.end(Mode::Rm)?);
         sibling.connect(&alive)?;

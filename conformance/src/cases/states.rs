@@ -45,8 +45,7 @@ fn moves(c: &mut Catalog) {
                     true => end.set_state(to)?,
                     false => refused(end.set_state(to), Status::FAIL)?,
                 }
-                ensure_eq!(end.state()?, Some(if allowed { to } else { from }));
-                Ok(())
+                end.is_in(if allowed { to } else { from })
             };
             let name = format!(
                 "{kind}_{from}_to_{to}{}",
@@ -202,8 +201,7 @@ fn failures(c: &mut Catalog) {
                     a.succeeds(number)?;
                     b.hears(number)?;
                 }
-                ensure_eq!(a.state()?, Some(Ready));
-                Ok(())
+                a.is_in(Ready)
             },
         );
         c.portable(
@@ -213,7 +211,7 @@ fn failures(c: &mut Catalog) {
                 let (a, b) = suspending_pair(t, mode)?;
                 post_a_failure_and_two_more(&a, &b)?;
                 let mut crs = a.until_marker()?;
-                ensure_eq!(a.state()?, Some(Suspended));
+                a.is_in(Suspended)?;
                 a.tell(3)?;
                 crs.extend(a.drain()?);
                 each_once(&crs, 4)?;

@@ -156,7 +156,7 @@ fn control_path(c: &mut Catalog) {
                         a.connect(&b)?;
                         b.connect(&a)?;
                         a.ping(&b)?;
-                        ensure_eq!(a.state()?, Some(JettyState::Ready));
+                        a.is_in(JettyState::Ready)?;
                         a.delete_sender()?;
                         b.delete_receiver()?;
                     }

@@ -1,6 +1,15 @@
 //! The suite on soft-urma, and the tests of the suite itself.
 
+/// Tests that are named after their functions.
+macro_rules! tests {
+    ($module:literal: $($test:ident),* $(,)?) => {
+        vec![$($crate::trial(concat!($module, "::", stringify!($test)), $test)),*]
+    };
+}
+
+mod isolation;
 mod mutants;
+mod reports;
 mod rules;
 mod runner;
 mod simulated;
@@ -8,10 +17,11 @@ mod wrapper;
 
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use libtest_mimic::{Arguments, Trial};
 use soft_urma::{Config, SoftProvider};
-use urma_conformance::{Deviation, Suite};
+use urma_conformance::{Deviation, Filter, Suite};
 use urma_provider_api::Provider;
 
 /// A software provider with these settings, on a loopback address that other tests do not use.
@@ -43,12 +53,21 @@ fn main() -> ExitCode {
     if std::env::var_os(runner::AS_OWN_TARGET).is_some() {
         return runner::own_target();
     }
-    let suite = |settings| Suite::new(soft(settings)).picks(true);
+    if let Ok(scenario) = std::env::var(isolation::SCENARIO) {
+        return isolation::own_target(&scenario);
+    }
+    let suite = |settings| {
+        // These run in this process, and the cases that kill one are left to the command's tests.
+        let suite = Suite::new(soft(settings)).filter(Filter::new("!peer::"));
+        suite.picks(true).time_limit(Duration::from_secs(120))
+    };
     let faults = suite(&[("SOFT_URMA_FAULTS", "loss=3%,dup=1%,reorder=2%")]);
     let udma = suite(&[("SOFT_URMA_PROFILE", "udma")]).deviations(Deviation::UDMA);
     let mut trials = rules::trials();
     trials.extend(mutants::trials());
     trials.extend(runner::trials());
+    trials.extend(isolation::trials());
+    trials.extend(reports::trials());
     trials.push(trial(
         "wrapper::hooks_surround_control_calls_only",
         wrapper::hooks_surround_control_calls_only,

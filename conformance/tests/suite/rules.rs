@@ -10,12 +10,12 @@ use urma_conformance::{Case, Tier, cases};
 use crate::trial;
 
 /// Headings, and lines of `id | tag | statement`, then `| reason` if no case can observe it.
-const TABLE: &str = include_str!("rules.txt");
+const TABLE: &str = include_str!("../../rules.txt");
 
 const INTRODUCTION: &str = "\
 # The rules of URMA
 
-<!-- Generated from conformance/tests/suite/rules.txt and the cases. To rewrite it:
+<!-- Generated from conformance/rules.txt and the cases. To rewrite it:
      UPDATE_DOCS=1 cargo test -p urma-conformance rules:: -->
 
 These are the rules that the code and the [conformance suite](conformance.md) cite. They were read
@@ -137,14 +137,8 @@ pub(crate) fn trials() -> Vec<Trial> {
     vec![
         trial("rules::each_has_a_case_or_a_reason", || {
             let rules = rules();
-            assert_eq!(
-                rules
-                    .iter()
-                    .map(|rule| rule.id)
-                    .collect::<HashSet<_>>()
-                    .len(),
-                210
-            );
+            let ids: HashSet<_> = rules.iter().map(|rule| rule.id).collect();
+            assert_eq!(ids.len(), rules.len(), "an id stands twice");
             for rule in rules {
                 assert!(
                     ["doc", "lib", "drv", "open"].contains(&rule.tag),

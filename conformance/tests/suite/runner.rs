@@ -9,16 +9,12 @@ use urma_conformance::{Deviation, Filter, Outcome, Report, Suite, Tier};
 use urma_provider_api::{AtomicFeatures, Error, Status};
 
 use crate::mutants::outcome;
+use crate::soft;
 use crate::wrapper::{Flaw, flawed};
-use crate::{soft, trial};
 
 pub(crate) fn trials() -> Vec<Trial> {
-    macro_rules! tests {
-        ($($test:ident),* $(,)?) => {
-            vec![$(trial(concat!("runner::", stringify!($test)), $test)),*]
-        };
-    }
     tests![
+        "runner":
         filter_takes_names_rules_tiers_and_negations,
         picks_run_only_when_asked_for,
         wrong_setup_is_an_error_that_names_it,

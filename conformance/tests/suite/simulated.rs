@@ -27,7 +27,10 @@ fn passes(case: &Case, seed: u64) {
             network.advance(TICK);
         }
     });
-    let outcome = outcome(Suite::new(Arc::new(node)), case.name());
+    let outcome = outcome(
+        Suite::new(Arc::new(node)).time_limit(Duration::from_secs(120)),
+        case.name(),
+    );
     drop(running);
     ticker.join().unwrap();
     assert_eq!(outcome, Outcome::Passed, "with seed {seed}");
@@ -35,7 +38,8 @@ fn passes(case: &Case, seed: u64) {
 
 pub(crate) fn trials() -> Vec<Trial> {
     // The network makes no difference to how many objects fit, and gigabytes would take minutes.
-    let filter = Filter::new("!largest::");
+    // It has no second process to kill.
+    let filter = Filter::new("!largest:: !peer::");
     (0..)
         .zip(cases())
         .filter(|(_, case)| filter.selects(case))

@@ -4,7 +4,7 @@ mod scene;
 mod situations;
 mod verb;
 
-pub(super) use scene::{RECEIVE, REQUEST, START, Scene};
+pub(super) use scene::{IMMEDIATE, RECEIVE, REQUEST, START, Scene};
 use situations::{Body, SITUATIONS, Situation};
 pub(super) use verb::Verb;
 

@@ -7,7 +7,7 @@ use crate::cases::prelude::*;
 pub(crate) const START: i64 = 64;
 pub(crate) const REQUEST: u64 = 0xfeed_0000_0000_0001;
 pub(crate) const RECEIVE: u64 = 0xfeed_0000_0000_0002;
-const IMMEDIATE: u64 = 0x8123_4567_89ab_cdef;
+pub(crate) const IMMEDIATE: u64 = 0x8123_4567_89ab_cdef;
 
 /// A valid request from `a` to `b`. A case bends one thing, then says what must come of it.
 pub(crate) struct Scene {
@@ -28,6 +28,7 @@ pub(crate) struct Scene {
     /// The offset in `theirs`.
     pub(crate) offset: i64,
     pub(crate) flags: WrFlags,
+    pub(crate) immediate: u64,
     pub(crate) compare: u128,
     pub(crate) operand: u128,
     old: u128,
@@ -51,6 +52,7 @@ impl Scene {
             local: a.node.buf(size)?,
             remote: a.node.import(&theirs)?,
             notify: a.node.import(&inbox)?.at(8, 8),
+            immediate: a.node.immediate(IMMEDIATE),
             a,
             b,
             verb,
@@ -97,7 +99,7 @@ impl Scene {
         if self.flags.contains(WrFlags::INLINE) && (self.verb.is_send() || self.verb.is_write()) {
             sges.iter_mut().for_each(|sge| sge.seg = None);
         }
-        let (src, imm) = (&sges[..], IMMEDIATE);
+        let (src, imm) = (&sges[..], self.immediate);
         let remote = self.remote.at(self.offset, self.len());
         let op = match self.verb {
             Verb::Send => Op::Send { src },
@@ -116,7 +118,7 @@ impl Scene {
                 src,
                 dst: remote,
                 notify: self.notify,
-                value: imm,
+                value: IMMEDIATE,
             },
             Verb::Read => Op::Read {
                 src: remote,
@@ -253,7 +255,7 @@ impl Scene {
             ensure_eq!(cr.remote_id.eid, self.a.sender.id.eid);
         }
         match self.verb {
-            Verb::SendImm | Verb::WriteImm => ensure_eq!(cr.imm_data, IMMEDIATE),
+            Verb::SendImm | Verb::WriteImm => ensure_eq!(cr.imm_data, self.immediate),
             Verb::SendInvalidate => {
                 ensure_eq!(cr.invalid_token_id, self.theirs.info.seg.token_id);
                 ensure_eq!(cr.invalid_token.0, self.theirs.token.0);

@@ -110,6 +110,7 @@ impl Verb {
     pub(crate) fn limit(self, t: &Bench, mode: Mode) -> Check<u32> {
         Ok(match self {
             _ if !mode.is_reliable() => t.mtu()?,
+            _ if self.is_send() && t.tp_type() == TpType::Ctp => 4096, // CAP-2
             _ if self.is_send() => t.cap().max_msg_size.min(u32::MAX.into()) as u32,
             Self::Read => t.cap().max_read_size,
             _ => self.width().unwrap_or(t.cap().max_write_size),

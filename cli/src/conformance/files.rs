@@ -1,0 +1,62 @@
+//! The files that `urma conformance` reads and writes.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use urma_conformance::{Deviation, SavedReport};
+
+/// Far above a table that names every case, and a report of them all.
+const MAX_LEN: u64 = 16 << 20;
+
+fn read(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?
+        .take(MAX_LEN + 1)
+        .read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_LEN, "it is larger than 16 MiB");
+    String::from_utf8(bytes).context("it is not UTF-8 text; save it as that")
+}
+
+pub(super) fn deviations(path: &Path) -> Result<Vec<Deviation>> {
+    let table = read(path).and_then(|text| Ok(Deviation::parse(&text)?));
+    table.with_context(|| format!("--deviations: {}", path.display()))
+}
+
+/// Like `diff`, it exits with 1 if they differ.
+pub(super) fn compare(a: &Path, b: &Path) -> Result<ExitCode> {
+    let load = |path: &Path| {
+        let report = read(path).and_then(|text| Ok(text.parse::<SavedReport>()?));
+        report.with_context(|| format!("--compare: {}", path.display()))
+    };
+    let (text, different) = load(a)?.compare(&load(b)?);
+    say!("A is {}, and B is {}\n{text}", a.display(), b.display());
+    Ok(ExitCode::from(u8::from(different > 0)))
+}
+
+/// Where a result will go.
+pub(super) struct Output<'a> {
+    flag: &'static str,
+    path: &'a Path,
+}
+
+impl<'a> Output<'a> {
+    /// Tries the path before the run, so that a wrong one costs no time. A run that cannot start
+    /// leaves no empty file, and does not destroy an earlier result.
+    pub(super) fn new(flag: &'static str, path: &'a Path) -> Result<Self> {
+        let existed = path.symlink_metadata().is_ok();
+        let tried = File::options().append(true).create(true).open(path);
+        tried.with_context(|| format!("{flag}: cannot create {}", path.display()))?;
+        if !existed {
+            fs::remove_file(path)?;
+        }
+        Ok(Self { flag, path })
+    }
+
+    pub(super) fn write(&self, text: &str) -> Result<()> {
+        let Self { flag, path } = self;
+        fs::write(path, text).with_context(|| format!("{flag}: cannot write {}", path.display()))
+    }
+}
