@@ -16,7 +16,9 @@ use std::{
 
 use parking_lot::{Condvar, MappedMutexGuard, Mutex, MutexGuard, RwLock};
 use urma_abi::*;
-use urma_provider_api::{AsyncEvent, ContextInfo, ContextTag, Error, ListError, Result, Status};
+use urma_provider_api::{
+    AsyncEvent, ContextInfo, ContextTag, Device, Error, ListError, Result, Status,
+};
 
 use crate::{
     function::Function,
@@ -33,6 +35,7 @@ const ACK_RECHECK: Duration = Duration::from_millis(10);
 pub(crate) struct Context {
     pub library: Arc<Library>,
     pub info: ContextInfo,
+    pub is_bonding: bool,
     pub objects: RwLock<Objects>,
     /// `None` once the context is closed.
     pub open: Mutex<Option<Open>>,
@@ -80,11 +83,12 @@ pub(crate) enum Departure {
 
 impl Context {
     /// # Safety
-    /// `raw` must be a new context of `library`.
+    /// `raw` must be a new context of `library`, on `device`.
     pub(crate) unsafe fn new(
         library: Arc<Library>,
         started: Started,
         raw: *mut urma_context_t,
+        device: &Device,
     ) -> Self {
         // SAFETY: the caller's promise.
         let c = unsafe { raw.read() };
@@ -93,6 +97,8 @@ impl Context {
         Self {
             library,
             info: ContextInfo::new(tag, c.eid.into(), c.eid_index, c.uasid),
+            // Only the name tells, for liburma too.
+            is_bonding: device.name.starts_with("bonding_dev"),
             objects: RwLock::new(Objects::new(tag)),
             open: Mutex::new(Some(Open {
                 raw,

@@ -8,6 +8,7 @@ use std::{
     ptr, slice,
 };
 
+use libloading::os::unix::{Library as Handle, RTLD_LAZY, RTLD_LOCAL, RTLD_NOW};
 use parking_lot::Mutex;
 use urma_abi::*;
 use urma_provider_api::{Error, InitAttr, Result, Status};
@@ -28,7 +29,7 @@ pub(crate) struct Library {
 impl Library {
     pub(crate) fn load(path: Option<&Path>) -> Result<Self> {
         let (path, handle) = open(path)?;
-        let handle: &libloading::Library = Box::leak(Box::new(handle));
+        let handle: &Handle = Box::leak(Box::new(handle));
         let find = |name: &str| {
             // SAFETY: only the symbol's address is taken.
             let symbol = unsafe { handle.get::<*mut c_void>(name.as_bytes()) };
@@ -55,9 +56,12 @@ impl Library {
         // The oldest ABI's functions are common to all, and are enough to measure.
         let shown = path.display();
         let probe = as_abi(Abi::V25_12).map_err(|missing| {
-            Error::invalid(format!(
-                "{shown} is not a usable liburma: it does not export {missing}"
-            ))
+            let mut reason =
+                format!("{shown} is not a usable liburma: it does not export {missing}");
+            if find("urma_init").is_null() {
+                reason += &format!(". It may be {PLUG_IN}");
+            }
+            Error::invalid(reason)
         })?;
         let size = probe.measure_device_attr()?;
         let unknown = |why| {
@@ -153,28 +157,40 @@ pub(crate) fn unknown_abi(path: &Path, why: &str) -> Error {
     ))
 }
 
-fn open(path: Option<&Path>) -> Result<(PathBuf, libloading::Library)> {
+const PLUG_IN: &str = "a provider plug-in, which liburma loads itself; put it in the folder \
+    urma/ beside a liburma.so.0, and name that library";
+
+fn open(path: Option<&Path>) -> Result<(PathBuf, Handle)> {
     let candidates = path.map_or(SONAMES.map(Path::new).to_vec(), |path| vec![path]);
     let mut failures = Vec::new();
     for candidate in candidates {
+        let name = candidate.display().to_string();
         // SAFETY: running this library's code is what the caller asked for.
-        match unsafe { libloading::Library::new(candidate) } {
-            Ok(handle) => return Ok((candidate.to_owned(), handle)),
-            Err(error) => {
-                // The loader names the file that it missed, which may be a dependency.
-                let (name, error) = (candidate.display().to_string(), error.to_string());
-                failures.push(if error.starts_with(&name) {
-                    error
-                } else {
-                    format!("{name}: {error}")
-                });
+        let load = |binding| unsafe { Handle::open(Some(candidate), binding | RTLD_LOCAL) };
+        // A plug-in registers as it loads. If it were bound lazily, the loader would end the process.
+        let loaded = match load(RTLD_NOW) {
+            Err(error) if path.is_some() && needs_liburma(&name, &error.to_string()) => {
+                return Err(Error::invalid(format!("{name} looks like {PLUG_IN}")));
             }
+            loaded => loaded.or_else(|_| load(RTLD_LAZY)),
+        };
+        match loaded.map_err(|error| error.to_string()) {
+            Ok(handle) => return Ok((candidate.to_owned(), handle)),
+            // The loader names the file that it missed, which may be a dependency.
+            Err(error) if error.starts_with(&name) => failures.push(error),
+            Err(error) => failures.push(format!("{name}: {error}")),
         }
     }
     Err(Error::new(
         Status::ENODEV,
         format!("cannot load liburma: {}", failures.join("; ")),
     ))
+}
+
+/// Whether the loader's complaint about the library `name` is that liburma is missing.
+fn needs_liburma(name: &str, complaint: &str) -> bool {
+    let misses = |soname: &&str| name != *soname && complaint.starts_with(&format!("{soname}:"));
+    complaint.contains("undefined symbol: urma_") || SONAMES.iter().any(misses)
 }
 
 /// The started libraries, by the address of their `urma_init`, which is the same under any path.

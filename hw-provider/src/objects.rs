@@ -9,7 +9,7 @@ use urma_abi::*;
 use urma_provider_api::*;
 
 /// The kinds of object, each before all that it may use.
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub(crate) enum Kind {
     Jetty,
     JettyGrp,
@@ -99,6 +99,8 @@ pub(crate) struct Object {
     pub address: usize,
     pub state: State,
     pub facts: Facts,
+    /// A queue's id, once it has had one.
+    id: Option<u32>,
     /// How many objects use this one.
     pub users: u32,
     /// Completion events handed out and not yet acknowledged.
@@ -117,6 +119,7 @@ pub(crate) struct Objects {
     pub tag: ContextTag,
     table: SlotMap<Key, Object>,
     by_address: HashMap<usize, Key>,
+    by_id: HashMap<(Kind, u32), Key>,
 }
 
 impl Objects {
@@ -125,6 +128,7 @@ impl Objects {
             tag,
             table: SlotMap::new(),
             by_address: HashMap::new(),
+            by_id: HashMap::new(),
         }
     }
 
@@ -135,6 +139,7 @@ impl Objects {
             address,
             state,
             facts: Facts::default(),
+            id: None,
             users: 0,
             unacked: AtomicU32::new(0),
             pending_on: None,
@@ -145,6 +150,7 @@ impl Objects {
 
     pub(crate) fn remove<H: Handle>(&mut self, handle: H) {
         self.set_facts(handle, Facts::default());
+        self.set_id(handle, None);
         if let Some(object) = self.table.remove(handle.parts().1) {
             self.by_address.remove(&object.address);
         }
@@ -153,6 +159,7 @@ impl Objects {
     /// Empties the table, and returns the objects with users before what they use.
     pub(crate) fn take_all(&mut self) -> Vec<Object> {
         self.by_address.clear();
+        self.by_id.clear();
         let mut all: Vec<_> = self.table.drain().map(|(_, object)| object).collect();
         all.sort_by_key(|object| object.kind);
         all
@@ -200,7 +207,34 @@ impl Objects {
 
     /// The queue that a completion record's `user_data` names (CR-3).
     pub(crate) fn queue(&self, address: usize) -> Option<QueueHandle> {
-        let key = *self.by_address.get(&address)?;
+        self.queue_at(*self.by_address.get(&address)?)
+    }
+
+    /// The queue that a completion record's `local_id` names (CR-2).
+    pub(crate) fn queue_by_id(&self, cr: &Cr) -> Option<QueueHandle> {
+        let kind = match (cr.flags.contains(CrFlags::JETTY), cr.is_recv()) {
+            (true, _) => Kind::Jetty,
+            (false, true) => Kind::Jfr,
+            (false, false) => Kind::Jfs,
+        };
+        self.queue_at(*self.by_id.get(&(kind, cr.local_id))?)
+    }
+
+    pub(crate) fn set_id<H: Handle>(&mut self, handle: H, id: Option<u32>) {
+        let key = handle.parts().1;
+        let Some(object) = self.table.get_mut(key) else {
+            return;
+        };
+        // A deactivated queue's id may be another's by now.
+        if let Some(old) = std::mem::replace(&mut object.id, id)
+            && self.by_id.get(&(H::KIND, old)) == Some(&key)
+        {
+            self.by_id.remove(&(H::KIND, old));
+        }
+        self.by_id.extend(id.map(|id| ((H::KIND, id), key)));
+    }
+
+    fn queue_at(&self, key: Key) -> Option<QueueHandle> {
         match self.table[key].kind {
             Kind::Jetty => Some(QueueHandle::Jetty(Handle::from_parts(self.tag, key))),
             Kind::Jfs => Some(QueueHandle::Jfs(Handle::from_parts(self.tag, key))),

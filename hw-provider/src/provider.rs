@@ -142,7 +142,7 @@ impl Provider for HwProvider {
     fn devices(&self) -> Result<Vec<Device>> {
         let session = self.session()?;
         let listed = self.library.devices()?.into_iter();
-        let devices: Vec<_> = listed
+        let mut devices: Vec<_> = listed
             .filter_map(|raw| self.describe(&session, raw))
             .collect();
         if devices.is_empty() {
@@ -152,6 +152,8 @@ impl Provider for HwProvider {
             );
             return Err(Error::new(Status::ENODEV, reason));
         }
+        // liburma's order is that of a directory, which differs between hosts and boots.
+        devices.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(devices)
     }
 
@@ -167,13 +169,14 @@ impl Provider for HwProvider {
 
     fn create_context(&self, device: &Device, eid_index: u32) -> Result<Arc<dyn Ops>> {
         let mut session = self.session()?;
-        let device = self.find(&session, device)?;
+        let found = self.find(&session, device)?;
         let create = function!(self.library, urma_create_context);
         // SAFETY: the device is live.
-        let raw = create.pointer(|f| unsafe { f(device, eid_index) })?;
+        let raw = create.pointer(|f| unsafe { f(found, eid_index) })?;
         // SAFETY: the library has just made it.
-        let context =
-            Arc::new(unsafe { Context::new(self.library.clone(), session.started.clone(), raw) });
+        let context = Arc::new(unsafe {
+            Context::new(self.library.clone(), session.started.clone(), raw, device)
+        });
         session
             .contexts
             .retain(|context| context.strong_count() > 0);

@@ -217,6 +217,7 @@ impl Context {
 
     fn granted<Q: Queue>(&self, control: &Control<'_>, handle: Q) -> Result<Granted<Q>> {
         let (id, cfg) = self.reread(control, handle)?;
+        self.objects.write().set_id(handle, Some(id.id));
         Ok((handle, id.into(), Q::from_c(&cfg, &self.objects.read())?))
     }
 

@@ -36,6 +36,8 @@ pub(crate) trait Request {
     /// The most SGEs that `to_c` adds.
     fn sge_count(&self) -> usize;
     fn to_c(&self, queue: &Object, objects: &Objects, parts: &mut Parts) -> Result<Self::C>;
+    /// Whether a bonding device may be given `next` in the same list.
+    fn shares_a_bonded_list(&self, next: &Self) -> bool;
 }
 
 impl Arena {
@@ -213,6 +215,12 @@ impl Request for RecvWr<'_> {
         self.dst.len()
     }
 
+    /// After a refusal, `bad_wr` points into the device's own copy of a list. So nothing would tell
+    /// which receives were posted, and their memory would be taken for free.
+    fn shares_a_bonded_list(&self, _: &Self) -> bool {
+        false
+    }
+
     fn to_c(&self, _: &Object, objects: &Objects, parts: &mut Parts) -> Result<urma_jfr_wr_t> {
         Ok(urma_jfr_wr_t {
             src: parts.local(self.dst, objects)?,
@@ -235,6 +243,17 @@ impl Request for SendWr<'_> {
 
     fn sge_count(&self) -> usize {
         self.op.local().len() + 2
+    }
+
+    /// A list takes the path of its first request, and a member follows a null pointer for a target
+    /// that is not on that path. What the device itself refuses goes alone too, since it then posts
+    /// none of the list, whatever `bad_wr` says.
+    fn shares_a_bonded_list(&self, next: &Self) -> bool {
+        let is_passed_on = |wr: &Self| match wr.op {
+            Op::Atomic { op, .. } => op == AtomicOp::Fadd,
+            _ => (1..=32).contains(&wr.op.local().len()),
+        };
+        self.target == next.target && is_passed_on(self) && is_passed_on(next)
     }
 
     fn to_c(&self, queue: &Object, objects: &Objects, parts: &mut Parts) -> Result<urma_jfs_wr_t> {

@@ -16,10 +16,13 @@ use crate::{
 /// The most records that every kind of device returns at once (JFC-4).
 const POLL_BATCH: usize = 16;
 
+/// A bonding device refuses a list of more than 280 requests.
+const BONDED_LIST: usize = 256;
+
 type Post<Queue, Wr> = Function<unsafe extern "C" fn(*mut Queue, *mut Wr, *mut *mut Wr) -> c_int>;
 
 impl Context {
-    /// Posts the requests before the first that cannot be translated, as one list (POST-2).
+    /// Posts the requests up to the first that is refused, here or by the library (POST-2).
     ///
     /// # Safety
     /// The caller lends the memory that the requests name.
@@ -31,7 +34,7 @@ impl Context {
     ) -> Result<(), ListError> {
         let objects = self.objects.read();
         let queue = objects.active(queue).map_err(|error| error.at(0))?;
-        Arena::with(|arena| {
+        let post_list = |requests: &[R], arena: &mut Arena| {
             let (list, refusal) = arena.translate(requests, queue, &objects);
             if !list.is_empty() {
                 let (first, mut bad) = (list.as_mut_ptr(), ptr::null_mut());
@@ -44,6 +47,18 @@ impl Context {
                 }
             }
             refusal
+        };
+        Arena::with(|arena| {
+            if !self.is_bonding {
+                return post_list(requests, arena);
+            }
+            let mut posted = 0;
+            let lists = requests.chunk_by(R::shares_a_bonded_list);
+            for list in lists.flat_map(|list| list.chunks(BONDED_LIST)) {
+                post_list(list, arena).map_err(|bad| bad.error.at(posted + bad.index))?;
+                posted += list.len();
+            }
+            Ok(())
         })
     }
 }
@@ -94,7 +109,11 @@ impl DataPathOps for Context {
                 };
             for (cr, raw) in chunk.iter_mut().zip(&raw[..count]) {
                 *cr = raw.into();
-                cr.queue = objects.queue(raw.user_data);
+                cr.queue = match self.is_bonding {
+                    // Its `user_data` is a member's queue, and only the id is the caller's.
+                    true => objects.queue_by_id(cr),
+                    false => objects.queue(raw.user_data),
+                };
             }
             taken += count;
             if count < chunk.len() {

@@ -11,6 +11,9 @@
 #ifndef DEVICES
 #define DEVICES 1
 #endif
+#ifndef NAME
+#define NAME "fake0"
+#endif
 #ifndef ATTR_SIZE
 #define ATTR_SIZE sizeof(urma_device_attr_t)
 #endif
@@ -20,14 +23,15 @@
 #ifndef LEAKED_REFERENCES
 #define LEAKED_REFERENCES 0
 #endif
+#define BONDING (NAME[0] == 'b')
 #define NEW(type) ((type *)calloc(1, sizeof(type)))
 #define DESTRUCTOR(name, type) \
     urma_status_t urma_##name(type *object) { note(#name); free(object); return 0; }
 
 static char notes[1 << 16];
 static bool started;
-static urma_device_t device = {.name = "fake0"};
-static urma_cr_t records[64];
+static urma_device_t device = {.name = NAME}, other = {.name = "another"};
+static urma_cr_t records[512];
 static int record_count;
 static urma_jfc_t *armed;
 static urma_async_event_t event;
@@ -59,7 +63,7 @@ urma_status_t urma_uninit(void) { note("uninit"); started = false; return 0; }
 
 urma_device_t **urma_get_device_list(int *count)
 {
-    static urma_device_t *list[] = {&device};
+    static urma_device_t *list[] = {&device, &other};
     *count = DEVICES;
     return DEVICES ? list : NULL;
 }
@@ -228,11 +232,29 @@ static void note_request(const urma_jfs_wr_t *wr)
 /* Each request completes at once, and keeps its slot until it is polled. */
 urma_status_t urma_post_jetty_send_wr(urma_jetty_t *jetty, urma_jfs_wr_t *wr, urma_jfs_wr_t **bad)
 {
+    const urma_jfs_wr_t *first = wr;
+    int count = 0;
+    for (const urma_jfs_wr_t *it = wr; BONDING && it; it = it->next, count++) {
+        if (it->tjetty != first->tjetty || count == 280) abort();
+        if (it->opcode == URMA_OPC_READ && !it->rw.dst.num_sge) { *bad = (void *)it; return URMA_EINVAL; }
+    }
+    if (BONDING) note("list of %d", count);
     for (; wr; wr = wr->next) {
         if (record_count == (int)jetty->jetty_cfg.jfs_cfg.depth) { *bad = wr; return URMA_ENOMEM; }
         note_request(wr);
-        records[record_count++] = (urma_cr_t){.user_ctx = wr->user_ctx, .user_data = (uintptr_t)jetty};
+        records[record_count++] = (urma_cr_t){.user_ctx = wr->user_ctx, .user_data = (uintptr_t)jetty + BONDING,
+                                              .flag.bs.jetty = 1, .local_id = jetty->jetty_id.id};
     }
+    return 0;
+}
+
+/* Two receives fit. As on a bonding device, a refusal names a copy of the request. */
+urma_status_t urma_post_jfr_wr(urma_jfr_t *jfr, urma_jfr_wr_t *wr, urma_jfr_wr_t **bad)
+{
+    static urma_jfr_wr_t copy;
+    static int posted;
+    for (; wr; wr = wr->next, posted++)
+        if (posted == 2) { *bad = &copy; return URMA_ENOMEM; }
     return 0;
 }
 

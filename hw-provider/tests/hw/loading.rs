@@ -1,6 +1,6 @@
 //! Finding the library and its ABI, and starting it.
 
-use std::{env, path::Path};
+use std::{env, fs, path::Path, process::Command};
 
 use urma_hw_provider::{Abi, HwProvider};
 use urma_provider_api::*;
@@ -50,6 +50,41 @@ fn measured_size_decides_the_abi_and_its_layouts() {
 fn missing_library_is_named() {
     let result = HwProvider::load(Some(Path::new("/nonexistent/liburma.so.0")));
     assert_fails(result, Status::ENODEV, "/nonexistent/liburma.so.0");
+}
+
+#[test]
+fn devices_are_listed_by_name() {
+    let fake = Fake::build(Abi::Current, &["-DDEVICES=2"], "");
+    let provider = fake.load().unwrap();
+    provider.init(&InitAttr::default()).unwrap();
+    let names = provider.devices().unwrap().into_iter().map(|it| it.name);
+    assert_eq!(names.collect::<Vec<_>>(), ["another", "fake0"]);
+}
+
+#[test]
+fn provider_plug_in_is_explained() {
+    let (liburma, folder) = (Fake::new(Abi::Current), tempfile::tempdir().unwrap());
+    let registers = "int urma_register_provider_ops(void *);
+        __attribute__((constructor)) static void load(void) { urma_register_provider_ops(0); }";
+    let beside = format!("-L{}", liburma.path.parent().unwrap().display());
+    for (name, source, flags) in [
+        ("unlinked", registers, &[][..]),
+        ("linked", registers, &[&*beside, "-l:liburma.so.0"]),
+        ("late", "int looks_liburma_up_itself;", &[]),
+    ] {
+        fs::write(folder.path().join("plug_in.c"), source).unwrap();
+        let mut cc = Command::new("cc");
+        cc.args(["-shared", "-fPIC", "plug_in.c", "-o", name]);
+        assert!(
+            cc.args(flags)
+                .current_dir(&folder)
+                .status()
+                .unwrap()
+                .success()
+        );
+        let loaded = HwProvider::load(Some(&folder.path().join(name)));
+        assert_fails(loaded, Status::EINVAL, "a provider plug-in, which liburma");
+    }
 }
 
 #[test]
