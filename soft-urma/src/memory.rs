@@ -6,6 +6,9 @@
 
 #![allow(unsafe_code)]
 
+use std::fmt;
+use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
@@ -13,11 +16,25 @@ use portable_atomic::AtomicU128;
 
 const WORD: usize = size_of::<u64>();
 
+/// Makes a region's accesses in its place, under checking. No slice that it gets is empty.
+pub(crate) trait Watcher: Send + Sync + UnwindSafe + RefUnwindSafe {
+    fn load(&self, bytes: Slice<'_>, out: &mut [u8]);
+    fn store(&self, bytes: Slice<'_>, data: &[u8]);
+    fn fetch_update(&self, word: Slice<'_>, change: &dyn Fn(u128) -> u128) -> u128;
+}
+
+impl fmt::Debug for dyn Watcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Watcher")
+    }
+}
+
 /// Registered memory.
 #[derive(Debug)]
 pub struct Region {
     start: usize,
     len: usize,
+    watcher: Option<Box<dyn Watcher>>,
 }
 
 impl Region {
@@ -28,7 +45,15 @@ impl Region {
     pub unsafe fn new(va: u64, len: u64) -> Option<Self> {
         let (start, len) = (usize::try_from(va).ok()?, usize::try_from(len).ok()?);
         start.checked_add(len)?;
-        (start != 0 && len != 0).then_some(Self { start, len })
+        (start != 0 && len != 0).then_some(Self {
+            start,
+            len,
+            watcher: None,
+        })
+    }
+
+    pub(crate) fn watched_by(self, watcher: Option<Box<dyn Watcher>>) -> Self {
+        Self { watcher, ..self }
     }
 
     /// The address of its first byte.
@@ -61,6 +86,25 @@ pub struct Slice<'a> {
 impl Slice<'_> {
     pub(crate) fn len(self) -> usize {
         self.len
+    }
+
+    pub(crate) fn range(self) -> Range<usize> {
+        self.addr..self.addr + self.len
+    }
+
+    /// The bytes at these offsets, which lie inside.
+    pub(crate) fn part(self, offsets: Range<usize>) -> Self {
+        assert!(offsets.start <= offsets.end && offsets.end <= self.len);
+        Self {
+            addr: self.addr + offsets.start,
+            len: offsets.len(),
+            ..self
+        }
+    }
+
+    #[inline]
+    fn watcher(&self) -> Option<&dyn Watcher> {
+        self.region.watcher.as_deref().filter(|_| self.len > 0)
     }
 
     /// For the kernel to read from.
@@ -102,6 +146,11 @@ impl Slice<'_> {
 
     /// Appends a copy of the bytes to `out`.
     pub(crate) fn append_to(self, out: &mut Vec<u8>) {
+        if let Some(watcher) = self.watcher() {
+            let start = out.len();
+            out.resize(start + self.len, 0);
+            return watcher.load(self, &mut out[start..]);
+        }
         out.reserve(self.len);
         // SAFETY: room for the whole slice has just been reserved, and the copy initialises it.
         unsafe {
@@ -110,7 +159,7 @@ impl Slice<'_> {
         }
     }
 
-    /// Fills `out`, which is as long as the slice.
+    /// Fills `out`, which is as long as the slice, whether or not the region is watched.
     pub fn load(self, out: &mut [u8]) {
         assert_eq!(out.len(), self.len);
         // SAFETY: `out` has the room, and plain bytes cannot lie in a region.
@@ -157,7 +206,15 @@ impl Slice<'_> {
     }
 
     /// Stores `data`, which is as long as the slice. Whoever sees the last byte sees all of it.
+    #[inline]
     pub fn store(self, data: &[u8]) {
+        match self.watcher() {
+            Some(watcher) => watcher.store(self, data),
+            None => self.store_unwatched(data),
+        }
+    }
+
+    pub(crate) fn store_unwatched(self, data: &[u8]) {
         assert_eq!(data.len(), self.len);
         let (head, rest) = data.split_at(self.head_len());
         let (chunks, tail) = rest.as_chunks::<WORD>();
@@ -199,6 +256,13 @@ impl Slice<'_> {
 
     /// Atomically replaces the word with `change` of it, truncated, and returns the old value.
     pub(crate) fn fetch_update(self, change: impl Fn(u128) -> u128) -> u128 {
+        match self.watcher() {
+            Some(watcher) => watcher.fetch_update(self, &change),
+            None => self.fetch_update_unwatched(change),
+        }
+    }
+
+    pub(crate) fn fetch_update_unwatched(self, change: impl Fn(u128) -> u128) -> u128 {
         assert!(self.is_atomic_word());
         let ptr = self.as_ptr().cast_mut();
         match (self.len, self.word_around(0)) {

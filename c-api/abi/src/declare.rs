@@ -245,6 +245,12 @@ macro_rules! flags {
                 self.get(bits) != 0
             }
 
+            /// The bits that are set and belong to no bit-field.
+            #[inline]
+            pub const fn reserved_bits(self) -> u64 {
+                self.value as u64 $(& !(((1 << $width) - 1) << $position))*
+            }
+
             /// These flags with one bit-field replaced. As in C, excess bits of `value` are lost.
             #[inline]
             #[must_use]

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::ffi::{CStr, c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use soft_urma::check::sanitizers::Hidden;
 use urma_abi::*;
 use urma_provider_api::{Error, Status};
 
@@ -105,6 +106,7 @@ conventions! {
 /// Runs the body of the C function `name`. A failure is logged and sets `errno`; a panic is FAIL.
 #[inline]
 pub fn guard<C, T: Convention<C>>(name: &str, body: impl FnOnce() -> Result<T>) -> C {
+    let _hidden = Hidden::enter();
     match catch_unwind(AssertUnwindSafe(body)) {
         Ok(Ok(value)) => value.success(),
         Ok(Err(failure)) => T::failure(report(name, failure)),

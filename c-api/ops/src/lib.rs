@@ -22,6 +22,7 @@
 
 pub mod boundary;
 pub mod calls;
+mod check;
 pub mod library;
 pub mod log;
 mod object;

@@ -215,9 +215,14 @@ impl Line<'_> {
                     )
                 }
             }
+            _ if is_finding(text) && soft_urma::check::is_summed_up_by_run() => {}
             _ => drop(std::io::stderr().write_all(line.as_bytes())),
         }
     }
+}
+
+fn is_finding(text: &str) -> bool {
+    text.starts_with("mistake: ") || text.starts_with("hazard: ")
 }
 
 /// Returns the log to stderr. liburma tells the callback so, and there uses its separator.

@@ -105,7 +105,11 @@ fn live<C, S>(
 fn not_live(noun: &str, address: usize, once_ours: bool) -> Failure {
     Failure::invalid(match address {
         0 => format!("the {noun} is NULL"),
-        _ if once_ours => format!("the {noun} at {address:#x} has already been released"),
+        _ if once_ours => {
+            let reason = format!("the {noun} at {address:#x} has already been released");
+            crate::check::note_released(&reason);
+            reason
+        }
         _ => format!("{address:#x} does not point to any {noun} of this library"),
     })
 }

@@ -60,6 +60,11 @@ struct CallLine {
 }
 
 impl Finding {
+    /// Stacks that differ only inside the library are one place in the program.
+    pub(super) fn is_repeated_by(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.calls.first() == other.calls.first()
+    }
+
     /// The line of JSON that adds `count` occurrences.
     pub(super) fn to_json(&self, count: u64) -> String {
         let calls = self.calls.iter().map(|call| CallLine {

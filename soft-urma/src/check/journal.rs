@@ -1,24 +1,33 @@
 //! Where findings go: to the log and the run's folder as they happen, so that a kill loses none.
+//!
+//! A finding is noted under any lock, and logged by the next [`Journal::flush`] under none, since a
+//! C program's log callback may call the library.
 
 use std::fmt::Arguments;
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use parking_lot::{Mutex, MutexGuard};
+use tracing::subscriber::NoSubscriber;
 
 use super::finding::{Call, Finding};
 use super::level::Level;
 use super::stack::Stack;
-use super::table::Kind;
+use super::table::{Class, Kind};
 use crate::observe;
 
 /// The places that are told apart for each kind. Further ones count as repeats of the last.
-const MAX_PLACES: usize = 32;
+const MAX_PLACES: usize = 8;
+/// The exiting thread may have been interrupted while it held a lock.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// What a call of the program's did, and its stack if that is known.
+pub(super) type Role<'a> = (&'static str, Option<&'a Stack>);
 
 /// The findings of one provider. Clones share them.
 #[derive(Clone)]
@@ -27,89 +36,107 @@ pub(crate) struct Journal(Arc<Shared>);
 struct Shared {
     level: Level,
     allowed: Vec<Kind>,
-    /// The `findings` file of the `urma run` that started this process.
-    file: Option<PathBuf>,
+    /// The folder of the `urma run` that started this process.
+    run_dir: Option<PathBuf>,
     counts: [AtomicU64; Kind::ALL.len()],
-    entries: Mutex<Entries>,
+    noted: Mutex<Vec<Noted>>,
+    has_news: AtomicBool,
+    /// Locked before `noted`.
+    written: Mutex<Written>,
 }
 
 #[derive(Default)]
-struct Entries {
-    list: Vec<Entry>,
-    by_stack: FxHashMap<(Kind, Option<Stack>), usize>,
+struct Written {
+    /// One for each that has been noted, with the count that the file has.
+    findings: Vec<Finding>,
+    /// Those that the log lacks.
+    untold: Vec<String>,
 }
 
-struct Entry {
-    finding: Finding,
-    /// How much of its count the file has.
-    written: u64,
+#[derive(Clone)]
+struct Noted {
+    kind: Kind,
+    message: String,
+    calls: Vec<(&'static str, Stack)>,
+    count: u64,
 }
 
 impl Journal {
     pub(crate) fn new(level: Level, allowed: &[Kind]) -> Self {
-        let run_dir = std::env::var_os("SOFT_URMA_RUN_DIR");
         Self(Arc::new(Shared {
             level,
             allowed: allowed.to_vec(),
-            file: run_dir.map(|dir| PathBuf::from(dir).join("findings")),
+            run_dir: std::env::var_os("SOFT_URMA_RUN_DIR").map(PathBuf::from),
             counts: [const { AtomicU64::new(0) }; Kind::ALL.len()],
-            entries: Mutex::default(),
+            noted: Mutex::default(),
+            has_news: AtomicBool::new(false),
+            written: Mutex::default(),
         }))
     }
 
-    /// Reports what the program did in the call that is under way.
-    #[cold]
-    pub(crate) fn report(&self, kind: Kind, message: Arguments<'_>) {
-        let stack = (self.0.level != Level::Off).then(Stack::capture);
-        self.report_calls(kind, message, &[("called", stack.as_ref())]);
+    pub(crate) fn is_checking(&self) -> bool {
+        self.0.level != Level::Off
     }
 
-    /// Reports a finding with the calls that led to it. The first one tells repeats apart.
+    pub(super) fn is_pedantic(&self) -> bool {
+        self.0.level == Level::Pedantic
+    }
+
+    pub(super) fn takes(&self, freedom: Kind) -> bool {
+        freedom.class().is_taken_at(self.0.level) && !self.0.allowed.contains(&freedom)
+    }
+
+    /// Notes what the program did in the call that is under way, and tells of it.
     #[cold]
-    pub(super) fn report_calls(
-        &self,
-        kind: Kind,
-        message: Arguments<'_>,
-        calls: &[(&'static str, Option<&Stack>)],
-    ) {
+    pub(crate) fn report(&self, kind: Kind, message: Arguments<'_>) {
+        self.note(kind, message);
+        self.flush();
+    }
+
+    /// As [`report`](Self::report), for a caller that holds a lock.
+    #[cold]
+    pub(crate) fn note(&self, kind: Kind, message: Arguments<'_>) {
+        let stack = self.is_checking().then(Stack::capture);
+        self.note_calls(kind, message, &[("called", stack.as_ref())]);
+    }
+
+    /// Notes a finding with the calls that led to it. The first one tells repeats apart.
+    pub(super) fn note_calls(&self, kind: Kind, message: Arguments<'_>, calls: &[Role<'_>]) {
         if self.0.allowed.contains(&kind) {
             return;
         }
         self.0.counts[kind as usize].fetch_add(1, Relaxed);
-        let mut entries = self.0.entries.lock();
-        let stack = calls.iter().find_map(|&(_, stack)| stack.cloned());
-        let entry = entries.find_or_add(kind, stack, || Finding {
+        let known = calls
+            .iter()
+            .filter_map(|&(role, stack)| Some((role, stack?)));
+        let place = known.clone().next().map(|(_, stack)| stack);
+        let mut noted = self.0.noted.lock();
+        let of_kind = noted.iter_mut().filter(|earlier| earlier.kind == kind);
+        for (places, earlier) in (1..).zip(of_kind) {
+            if earlier.calls.first().map(|(_, stack)| stack) == place || places == MAX_PLACES {
+                earlier.count += 1;
+                self.0
+                    .has_news
+                    .fetch_or(earlier.count.is_power_of_two(), Relaxed);
+                return;
+            }
+        }
+        noted.push(Noted {
             kind,
             message: message.to_string(),
-            calls: calls.iter().filter_map(resolve).collect(),
-            count: 0,
+            calls: known.map(|(role, stack)| (role, stack.clone())).collect(),
+            count: 1,
         });
-        entry.finding.count += 1;
-        if entry.finding.count.is_power_of_two() {
-            self.write_news(entry);
+        drop(noted);
+        // Resolving a stack is slow, so a hazard waits. A mistake may be about to end the process.
+        if kind.class() == Class::Mistake {
+            self.write_news();
         }
-        if entry.finding.count == 1 {
-            let text = entry.finding.to_string();
-            // A C program's log callback may call the library.
-            drop(entries);
-            self.tell(&text);
-        }
+        self.0.has_news.store(true, Relaxed);
     }
 
-    fn tell(&self, text: &str) {
-        let has_subscriber = tracing::dispatcher::get_default(|subscriber| {
-            !subscriber.is::<tracing::subscriber::NoSubscriber>()
-        });
-        if has_subscriber || self.0.level == Level::Off {
-            tracing::warn!(target: "soft_urma", "{text}");
-        } else {
-            observe::say(format_args!("{text}"));
-        }
-    }
-
-    /// Notes that a freedom made a difference.
-    #[expect(dead_code)]
-    pub(crate) fn note_taken(&self, freedom: Kind) {
+    /// Notes that a freedom was taken.
+    pub(super) fn note_taken(&self, freedom: Kind) {
         if self.0.counts[freedom as usize].fetch_add(1, Relaxed) == 0 {
             let taken = Finding {
                 kind: freedom,
@@ -121,70 +148,98 @@ impl Journal {
         }
     }
 
-    pub(crate) fn findings(&self) -> Vec<Finding> {
-        let entries = self.0.entries.lock();
-        (entries.list.iter().map(|entry| entry.finding.clone())).collect()
+    /// Tells of new findings. The counts of repeats are told each time that they have doubled.
+    #[inline]
+    pub(crate) fn flush(&self) {
+        if self.0.has_news.load(Relaxed) {
+            self.finish();
+        }
     }
 
-    /// Brings the file's counts up to date. Until then they are right to within a factor of two.
+    /// Tells of new findings, and of every repeat so far.
+    #[cold]
     pub(crate) fn finish(&self) {
-        // The exiting thread may have been interrupted inside a report.
-        if let Some(mut entries) = self.0.entries.try_lock() {
-            (entries.list.iter_mut()).for_each(|entry| self.write_news(entry));
+        self.0.has_news.store(false, Relaxed);
+        let untold = self
+            .write_news()
+            .map(|mut written| std::mem::take(&mut written.untold));
+        untold.iter().flatten().for_each(|text| self.tell(text));
+    }
+
+    fn write_news(&self) -> Option<MutexGuard<'_, Written>> {
+        let mut written = self.0.written.try_lock_for(PATIENCE)?;
+        let noted = self.0.noted.try_lock_for(PATIENCE)?.clone();
+        let Written { findings, untold } = &mut *written;
+        for (index, noted) in noted.into_iter().enumerate() {
+            let count = noted.count;
+            if index == findings.len() {
+                let finding = noted.resolve();
+                if !findings.iter().any(|first| first.is_repeated_by(&finding)) {
+                    untold.push(finding.to_string());
+                }
+                findings.push(finding);
+            }
+            let news = count - std::mem::replace(&mut findings[index].count, count);
+            if news > 0 {
+                self.append(&findings[index].to_json(news));
+            }
+        }
+        Some(written)
+    }
+
+    fn tell(&self, text: &str) {
+        if tracing::dispatcher::get_default(|subscriber| !subscriber.is::<NoSubscriber>()) {
+            tracing::warn!(target: "soft_urma", "{text}");
+        } else if self.is_checking() && !is_summed_up_by_run() {
+            observe::say(format_args!("{text}"));
         }
     }
 
-    fn write_news(&self, entry: &mut Entry) {
-        let news = entry.finding.count - entry.written;
-        entry.written = entry.finding.count;
-        if news > 0 {
-            self.append(&entry.finding.to_json(news));
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        self.finish();
+        let mut findings = Vec::<Finding>::new();
+        for finding in &self.0.written.lock().findings {
+            match findings
+                .iter_mut()
+                .find(|first| first.is_repeated_by(finding))
+            {
+                Some(first) => first.count += finding.count,
+                None => findings.push(finding.clone()),
+            }
         }
+        findings
     }
 
     /// One write keeps the line whole beside those of other processes.
     fn append(&self, line: &str) {
-        let Some(path) = &self.0.file else { return };
-        let file = OpenOptions::new().append(true).create(true).open(path);
+        let Some(dir) = &self.0.run_dir else { return };
+        let file = OpenOptions::new()
+            .append(true)
+            .create(true)
+            .open(dir.join("findings"));
         // The run may be over, and its folder gone.
         _ = file.and_then(|mut file| file.write_all(format!("{line}\n").as_bytes()));
     }
 }
 
-impl Entries {
-    fn find_or_add(
-        &mut self,
-        kind: Kind,
-        stack: Option<Stack>,
-        describe: impl FnOnce() -> Finding,
-    ) -> &mut Entry {
-        let key = (kind, stack);
-        if let Some(&index) = self.by_stack.get(&key) {
-            return &mut self.list[index];
-        }
-        let stacks = self.by_stack.keys().filter(|(other, _)| *other == kind);
-        let last = (self.list.iter()).rposition(|entry| entry.finding.kind == kind);
-        if let Some(last) = last.filter(|_| stacks.count() >= MAX_PLACES) {
-            return &mut self.list[last];
-        }
-        // Stacks that differ only inside the library are one place of the program's.
-        let finding = describe();
-        let is_same = |entry: &Entry| {
-            entry.finding.kind == kind && entry.finding.calls.first() == finding.calls.first()
-        };
-        let index = self.list.iter().position(is_same).unwrap_or_else(|| {
-            self.list.push(Entry {
-                finding,
-                written: 0,
-            });
-            self.list.len() - 1
+impl Noted {
+    fn resolve(self) -> Finding {
+        let calls = self.calls.iter().map(|(role, stack)| Call {
+            role,
+            frames: stack.resolve(),
         });
-        self.by_stack.insert(key, index);
-        &mut self.list[index]
+        Finding {
+            kind: self.kind,
+            message: self.message,
+            calls: calls.filter(|call| !call.frames.is_empty()).collect(),
+            count: 0,
+        }
     }
 }
 
-fn resolve(&(role, stack): &(&'static str, Option<&Stack>)) -> Option<Call> {
-    let frames = stack?.resolve();
-    (!frames.is_empty()).then_some(Call { role, frames })
+/// Whether the command that started this process prints its findings, so that stderr need not.
+#[doc(hidden)]
+pub fn is_summed_up_by_run() -> bool {
+    std::env::var_os("SOFT_URMA_RUN_DIR")
+        .is_some_and(|dir| PathBuf::from(dir).join("summed").exists())
 }

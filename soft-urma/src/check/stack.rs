@@ -1,6 +1,6 @@
 //! The program's stack: captured as bare addresses, and resolved only for a finding.
 
-#![allow(unsafe_code)] // Asks the loader about addresses.
+#![allow(unsafe_code)] // Reads return addresses, and asks the loader about them.
 
 use std::ffi::{CStr, c_void};
 use std::sync::Arc;
@@ -37,13 +37,22 @@ impl Stack {
     /// The program's frames. There are none on a thread of the library's.
     pub(super) fn resolve(&self) -> Vec<Frame> {
         let ours = Binary::holding((Self::capture as *const ()).addr());
-        let ours = ours.filter(Binary::is_library).map(|binary| binary.base);
+        let ours = ours
+            .filter(|binary| binary.is_named("liburma"))
+            .map(|binary| binary.base);
         let mut frames = Vec::new();
         for &address in self.0.iter().filter(|&&address| address != 0) {
             let binary = Binary::holding(address);
             // The C library is stripped, so its frames are known by where they lie.
             if ours.is_some() && binary.as_ref().map(|binary| binary.base) == ours {
                 frames.clear();
+                continue;
+            }
+            // Its debug information, where that is installed, takes long to load and says nothing.
+            if binary
+                .as_ref()
+                .is_some_and(|binary| binary.is_named("libc.so"))
+            {
                 continue;
             }
             for frame in frames_at(address, binary.as_ref()) {
@@ -61,6 +70,85 @@ impl Stack {
         frames.truncate(MAX_SHOWN);
         frames
     }
+}
+
+/// The stacks of recent calls. Unwinding takes as long as ten requests, and programs post from few
+/// places, so a stack is known again by its depth and the return addresses that lie on it.
+#[derive(Default)]
+pub(super) struct StackCache(Vec<Cached>);
+
+struct Cached {
+    depth: usize,
+    /// Where each return address lay, and what it was, from the innermost.
+    returns: Vec<(usize, usize)>,
+    stack: Stack,
+}
+
+impl StackCache {
+    const SIZE: usize = 32;
+
+    #[inline(never)]
+    pub(super) fn capture(&mut self) -> Stack {
+        let marker = 0_u8;
+        let depth = std::ptr::from_ref(std::hint::black_box(&marker)).addr();
+        // SAFETY: the depth is the same, so the first word is in this frame. Each return address
+        // that matches names the function whose frame holds the next word.
+        let is_there = |&(at, address): &(usize, usize)| unsafe { stack_word(at) } == address;
+        let is_current =
+            |cached: &&Cached| cached.depth == depth && cached.returns.iter().all(is_there);
+        if let Some(cached) = self.0.iter().find(is_current) {
+            return cached.stack.clone();
+        }
+
+        let (mut addresses, mut returns, mut below) = (Vec::new(), Vec::new(), depth);
+        backtrace::trace(|frame| {
+            let (address, top) = (frame.ip().addr(), frame.sp().addr());
+            if top > depth && address != 0 {
+                addresses.push(address);
+                returns.push(find_return(address, below, top));
+                below = top;
+            }
+            addresses.len() < MAX_DEPTH
+        });
+        if addresses.is_empty() {
+            return Stack::capture();
+        }
+        let stack = Stack(addresses.into());
+        if let Some(returns) = returns.into_iter().collect() {
+            self.0.truncate(Self::SIZE - 1);
+            let stack = stack.clone();
+            self.0.insert(
+                0,
+                Cached {
+                    depth,
+                    returns,
+                    stack,
+                },
+            );
+        }
+        stack
+    }
+}
+
+/// Where the frame between `bottom` and `top` keeps its return address.
+fn find_return(address: usize, bottom: usize, top: usize) -> Option<(usize, usize)> {
+    // A longer step may be to another stack, as from a signal handler's or a coroutine's.
+    const LARGEST_FRAME: usize = 1 << 20;
+    let words = top
+        .checked_sub(bottom)
+        .filter(|&size| size <= LARGEST_FRAME)?
+        / size_of::<usize>();
+    let mut places = (1..=words.min(512)).map(|word| top - word * size_of::<usize>());
+    // SAFETY: the words lie in a frame of this thread's that is live.
+    let place = places.find(|&at| unsafe { stack_word(at) } == address)?;
+    Some((place, address))
+}
+
+/// # Safety
+/// The address must be that of an aligned word on this thread's stack.
+unsafe fn stack_word(at: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { std::ptr::with_exposed_provenance::<usize>(at).read_volatile() }
 }
 
 /// The function that returns to `address`, after those that were inlined into it.
@@ -101,20 +189,10 @@ fn is_command(path: &str) -> bool {
         })
 }
 
-/// What starts threads and tests, and Rust's standard library.
+/// Rust's standard library, which starts threads and tests.
 fn is_runtime(frame: &Frame) -> bool {
     let file = frame.place.as_ref().map_or("", |(file, _)| file);
-    file.starts_with("/rustc/")
-        || frame.function.contains("libc.so")
-        || [
-            "start_thread",
-            "clone",
-            "clone3",
-            "__clone",
-            "__clone3",
-            "__rust_try",
-        ]
-        .contains(&frame.function.as_str())
+    file.starts_with("/rustc/") || frame.function == "__rust_try"
 }
 
 /// An executable or a shared library.
@@ -138,8 +216,30 @@ impl Binary {
         })
     }
 
-    /// Whether it is one of the C libraries, and so holds none of the program.
-    fn is_library(&self) -> bool {
-        (self.path.rsplit('/').next()).is_some_and(|name| name.starts_with("liburma"))
+    fn is_named(&self, prefix: &str) -> bool {
+        (self.path.rsplit('/').next()).is_some_and(|name| name.starts_with(prefix))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[inline(never)]
+    fn helper(cache: &mut StackCache) -> Stack {
+        std::hint::black_box(cache.capture())
+    }
+
+    #[test]
+    fn calls_at_one_depth_are_told_apart_and_known_again() {
+        let mut cache = StackCache::default();
+        let mut stacks = Vec::new();
+        for _ in 0..std::hint::black_box(2) {
+            stacks.push(helper(&mut cache));
+            stacks.push(helper(&mut cache));
+        }
+        assert_ne!(stacks[0], stacks[1]);
+        assert!(Arc::ptr_eq(&stacks[0].0, &stacks[2].0));
+        assert!(Arc::ptr_eq(&stacks[1].0, &stacks[3].0));
     }
 }

@@ -7,14 +7,18 @@ use urma_provider_api::{
 };
 
 use super::Context;
+use crate::check;
 use crate::memory::Region;
 
 impl SegmentOps for Context {
     unsafe fn register_seg(&self, cfg: &SegCfg) -> Result<SegInfo> {
         // SAFETY: the caller lends the range until it is unregistered, which drops the region.
         let region = unsafe { Region::new(cfg.va, cfg.len) };
-        self.runner
-            .call("register_seg", |pump| pump.engine().register(cfg, region))
+        let region = region.map(|region| region.watched_by(check::watcher_of_registration()));
+        let is_mapped = check::check_registrable(cfg);
+        self.runner.call("register_seg", |pump| {
+            is_mapped.and_then(|()| pump.engine().register(cfg, region))
+        })
     }
 
     fn unregister_seg(&self, seg: SegHandle) -> Result<()> {

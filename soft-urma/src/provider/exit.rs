@@ -8,6 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::Shared;
+use crate::check::sanitizers::Hidden;
 use crate::context::Context;
 use crate::sys;
 
@@ -29,6 +30,7 @@ pub(super) fn watch(provider: &Arc<Shared>) {
 
 /// Leaves the contexts open, since later exit handlers may still use them.
 extern "C" fn finish() {
+    let _hidden = Hidden::enter();
     if OWNER.load(Relaxed) != std::process::id() {
         return;
     }

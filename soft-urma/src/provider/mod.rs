@@ -11,7 +11,7 @@ use urma_provider_api::{
     Result, Status, TransportType,
 };
 
-use crate::check::{Finding, Journal, Kind};
+use crate::check::{Checker, Finding, Journal, Kind};
 use crate::config::Config;
 use crate::context::Context;
 use crate::counters::Tally;
@@ -58,6 +58,7 @@ struct Running {
     fault_seed: u64,
     faults_since: Instant,
     capture: Option<Arc<Capture>>,
+    checker: Option<Checker>,
     /// Whether the stats file has a line of this run.
     has_stats: bool,
 }
@@ -120,6 +121,14 @@ impl SoftProvider {
             .report(Kind::ForeignAbi, format_args!("{sign}"));
     }
 
+    /// For the C library: reports what only it can see, if checking is on.
+    #[doc(hidden)]
+    pub fn note_finding(&self, kind: Kind, message: impl FnOnce() -> Option<String>) {
+        if let Some(message) = self.0.journal.is_checking().then(message).flatten() {
+            self.0.journal.report(kind, format_args!("{message}"));
+        }
+    }
+
     /// Counts and logs the refusal of a call that no context serves.
     fn logged<T>(&self, call: &str, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| {
@@ -171,6 +180,7 @@ impl SoftProvider {
             contexts: Vec::new(),
             opened: 0,
             capture: config.pcap.as_deref().map(Capture::open).transpose()?,
+            checker: shared.start_checker(),
             fault_seed: shared.fault_seed(&state.faults),
             faults_since: shared.fabric.clock().now(),
             has_stats: false,
@@ -199,7 +209,7 @@ impl SoftProvider {
     }
 
     fn open_context(&self, device: &Device, eid_index: u32) -> Result<Arc<dyn Ops>> {
-        self.check_device(device)?;
+        let attr = self.device_attr(device)?;
         let Shared {
             config,
             fabric,
@@ -230,7 +240,10 @@ impl SoftProvider {
         context.set_faults(&faults, seed, running.faults_since);
         running.opened += 1;
         running.contexts.push(context.clone());
-        Ok(Arc::new(context))
+        Ok(match &running.checker {
+            Some(checker) => checker.wrap(Arc::new(context), &attr),
+            None => Arc::new(context),
+        })
     }
 
     fn check_device(&self, device: &Device) -> Result<()> {
@@ -258,6 +271,11 @@ impl Shared {
 
     fn random_uasid(&self) -> u32 {
         (self.random() % 0x00ff_ffff) as u32 + 1
+    }
+
+    fn start_checker(&self) -> Option<Checker> {
+        let is_real = self.fabric.is_real();
+        Checker::start(&self.journal, self.config.seed, is_real, || self.random())
     }
 
     fn fault_seed(&self, faults: &Faults) -> u64 {
@@ -379,6 +397,9 @@ impl Provider for SoftProvider {
             .ok_or_else(runner::closed)?;
         contexts[index].check_empty()?;
         let counts = contexts.remove(index).close();
+        if let Some(checker) = &state.running()?.checker {
+            checker.note_deleted(context.info().tag);
+        }
         state.tally = state.tally.plus(counts);
         Ok(())
     }

@@ -8,6 +8,7 @@ use urma_abi::*;
 use urma_provider_api::{self as api, Cr, Ops, QueueHandle};
 
 use crate::boundary::{Count, Failure, OrNegated, Ptr, Result};
+use crate::check;
 use crate::object::{Context, Jetty, Jfc, Jfr, Jfs, Kind, Object};
 
 /// How many records are taken from the provider at a time, on the stack.
@@ -38,6 +39,7 @@ pub fn urma_poll_jfc(jfc: Ptr<urma_jfc_t>, capacity: c_int, out: Ptr<urma_cr_t>)
             if cr.queue != queue {
                 (queue, user_data) = (cr.queue, address_of(jfc.context, cr.queue));
             }
+            check::after_record(user_data, cr.is_recv());
             // SAFETY: the caller lends `capacity` records, which have one layout in every ABI.
             unsafe {
                 out.add(taken).write_unaligned(urma_cr_t {
@@ -102,6 +104,7 @@ fn flush<K: Kind>(
     let out = out.elements(capacity as usize)?;
     let mut crs = vec![Cr::default(); capacity as usize];
     let count = queue.call(|ops, queue| flush(ops, queue, &mut crs))?;
+    check::after_record(queue.as_ptr().addr(), false);
     out.zip(&crs[..count])
         .try_for_each(|(out, cr)| out.write(cr.into()))?;
     Ok(OrNegated(count))

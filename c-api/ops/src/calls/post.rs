@@ -13,6 +13,7 @@ use urma_provider_api::{
 };
 
 use crate::boundary::{Failure, Ptr, Result};
+use crate::check::{self, check_flags};
 use crate::object::{ImportedSeg, Jetty, Jfr, Jfs, LocalSeg, Object, Target};
 
 const BATCH: usize = 32;
@@ -29,6 +30,7 @@ macro_rules! posts {
             let $queue = Object::<$kind>::get(queue)?;
             let (mut next, bad) = (first.required()?.raw(), bad.required()?);
             let ops = &*$queue.context.state.ops;
+            check::before_post($queue.as_ptr().addr());
             while !next.is_null() {
                 let mut room = [const { MaybeUninit::uninit() }; MAX_SGES + BATCH];
                 // SAFETY: the caller lends the list, and the memory that it names on the same
@@ -152,6 +154,7 @@ unsafe fn send_wr<'a>(
     room: &mut Room<'a>,
     targeted: bool,
 ) -> Result<SendWr<'a>> {
+    check_flags!(urma_jfs_wr_flag_t, c.flag, has_drv_ext);
     let (flags, place_order) = wr_flag_from_c(c.flag)?;
     // SAFETY: the caller's promise.
     let (op, target_hint) = unsafe { operation(c, flags.contains(WrFlags::INLINE), room) }?;

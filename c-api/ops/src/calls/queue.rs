@@ -7,6 +7,7 @@ use urma_abi::*;
 use urma_provider_api::{JettyCfg, JfcCfg, JfrCfg, JfsCfg, Opt, OrderType, TransMode};
 
 use crate::boundary::Result;
+use crate::check::check_flags;
 use crate::library::abi;
 use crate::object::{Context, Group, Jetty, Jfc, Jfce, Jfr, Jfs, Kind, Object};
 
@@ -81,6 +82,7 @@ impl Queue for Jfc {
     type CCfg = urma_jfc_cfg_t;
 
     fn cfg_from_c(c: &urma_jfc_cfg_t) -> Result<JfcCfg> {
+        check_flags!(urma_jfc_flag_t, c.flag, has_drv_ext);
         let mut cfg = JfcCfg::from(c);
         cfg.jfce = Object::<Jfce>::optional(c.jfce)?;
         Ok(cfg)
@@ -110,6 +112,7 @@ impl Queue for Jfs {
     type CCfg = urma_jfs_cfg_t;
 
     fn cfg_from_c(c: &urma_jfs_cfg_t) -> Result<JfsCfg> {
+        check_flags!(urma_jfs_flag_t, c.flag, has_drv_ext);
         let mut cfg = JfsCfg::try_from(c)?;
         cfg.jfc = Object::<Jfc>::optional(c.jfc)?;
         Ok(cfg)
@@ -147,6 +150,7 @@ impl Queue for Jfr {
     type CCfg = urma_jfr_cfg_t;
 
     fn cfg_from_c(c: &urma_jfr_cfg_t) -> Result<JfrCfg> {
+        check_flags!(urma_jfr_flag_t, c.flag, has_drv_ext);
         let mut cfg = JfrCfg::try_from(c)?;
         cfg.jfc = Object::<Jfc>::optional(c.jfc)?;
         Ok(cfg)
@@ -182,6 +186,7 @@ impl Queue for Jetty {
     type CCfg = urma_jetty_cfg_t;
 
     fn cfg_from_c(c: &urma_jetty_cfg_t) -> Result<JettyCfg> {
+        check_flags!(urma_jetty_flag_t, c.flag, has_drv_ext);
         let mut cfg = JettyCfg::try_from(c)?;
         cfg.jfs = Jfs::cfg_from_c(&c.jfs_cfg)?;
         cfg.group = Object::<Group>::optional(c.jetty_grp)?;

@@ -5,6 +5,7 @@ use urma_abi::*;
 use urma_provider_api::{Seg, SegCfg, Token, TokenIdInfo};
 
 use crate::boundary::{Failure, Ptr, Result};
+use crate::check::check_flags;
 use crate::object::{Context, ImportedSeg, LocalSeg, Object, TokenId};
 
 fn allocated(
@@ -27,6 +28,7 @@ pub fn urma_alloc_token_id_ex(
     flag: urma_token_id_flag_t,
 ) -> Result<*mut urma_token_id_t> {
     let context = Context::get(ctx)?;
+    check_flags!(urma_token_id_flag_t, flag);
     let info = context.call(|ops| ops.alloc_token_id_ex(flag.into()))?;
     Ok(allocated(context, info, flag))
 }
@@ -42,6 +44,7 @@ pub fn urma_register_seg(
     cfg: Ptr<urma_seg_cfg_t>,
 ) -> Result<*mut urma_target_seg_t> {
     let (context, c_cfg) = (Context::get(ctx)?, cfg.read()?);
+    check_flags!(urma_reg_seg_flag_t, c_cfg.flag);
     let given = c_cfg.flag.has(urma_reg_seg_flag_t::token_id_valid);
     if given == c_cfg.token_id.is_null() {
         return Err(Failure::invalid(
@@ -99,6 +102,7 @@ pub fn urma_import_seg(
 ) -> Result<*mut urma_target_seg_t> {
     let (context, c_seg) = (Context::get(ctx)?, seg.read()?);
     let (seg, token) = (Seg::try_from(&c_seg)?, token.optional().map(Token::from));
+    check_flags!(urma_import_seg_flag_t, flag);
     let info = context.call(|ops| ops.import_seg(&seg, token, &import_seg_from_c(addr, flag)))?;
     let import = Object::<ImportedSeg>::insert(context, info.handle);
     Ok(import.update(|c| (c.seg, c.mva) = (c_seg, info.mva)))

@@ -7,6 +7,7 @@ use urma_provider_api::{RJetty, TargetInfo, Token};
 
 use super::queue::OrderField;
 use crate::boundary::{Failure, Ptr, Result};
+use crate::check::check_flags;
 use crate::library::{abi, note_foreign_abi};
 use crate::object::{Context, Jetty, Jfs, Object, Target};
 
@@ -22,12 +23,14 @@ pub(super) fn check_tp_type(tp_type: urma_tp_type_t, record: &str) {
 fn read_rjetty(remote: Ptr<urma_rjetty_t>) -> Result<RJetty> {
     let c = remote.read_patched(|c| OrderField::of_import(&mut c.flag, c.trans_mode).resolve())?;
     check_tp_type(c.tp_type, "urma_rjetty_t");
+    check_flags!(urma_import_jetty_flag_t, c.flag, has_drv_ext);
     Ok((&c).try_into()?)
 }
 
 fn read_rjfr(remote: Ptr<urma_rjfr_t>) -> Result<RJetty> {
     let c = remote.read_patched(|c| OrderField::of_import(&mut c.flag, c.trans_mode).resolve())?;
     check_tp_type(c.tp_type, "urma_rjfr_t");
+    check_flags!(urma_import_jetty_flag_t, c.flag, has_drv_ext);
     Ok((&c).try_into()?)
 }
 

@@ -12,6 +12,7 @@ use mio::{Interest, Token};
 
 use super::parking::Parking;
 use super::spinning::Spinning;
+use crate::check::sanitizers::Hidden;
 use crate::clock::Clock;
 use crate::net::fabric::{Scheduler, Served, Waited};
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
@@ -184,7 +185,12 @@ impl Scheduler for Background {
             thread::Builder::new().name("soft-urma".into()),
         );
         *stage = Stage::Running(sys::with_signals_blocked(|| {
-            builder.spawn(move || this.run(poll, &first, &context))
+            builder.spawn(move || {
+                let _hidden = Hidden::enter();
+                // Moved in here, they are dropped while the thread is still hidden.
+                let (this, first, context) = (this, first, context);
+                this.run(poll, &first, &context);
+            })
         })?);
         Ok(())
     }

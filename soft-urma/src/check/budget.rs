@@ -1,0 +1,67 @@
+//! Keeps checking to a share of a program's time.
+
+use std::time::Duration;
+
+/// What is earned is one part in this many of the time that passes.
+const SHARE: u32 = 3;
+
+/// Time that checking may spend. Simulated time costs nothing, so there it never runs out.
+pub(super) struct Budget {
+    credit: Duration,
+    burst: Duration,
+    /// When the credit was last brought up to date. `None` on a simulated clock.
+    updated: Option<Duration>,
+    is_saving: bool,
+}
+
+impl Budget {
+    pub(super) fn new(burst: Duration, is_real: bool) -> Self {
+        Self {
+            credit: burst,
+            burst,
+            updated: is_real.then_some(Duration::ZERO),
+            is_saving: false,
+        }
+    }
+
+    /// What may be spent. Once it is gone it saves up for a while, so that work comes in long runs.
+    pub(super) fn available(&mut self, now: Duration) -> Duration {
+        if let Some(updated) = &mut self.updated {
+            let earned = now.saturating_sub(*updated) / SHARE;
+            self.credit = self.burst.min(self.credit + earned);
+            *updated = now;
+        }
+        self.is_saving &= self.credit < self.burst / 8;
+        if self.is_saving {
+            Duration::ZERO
+        } else {
+            self.credit
+        }
+    }
+
+    pub(super) fn spend(&mut self, cost: Duration) {
+        if self.updated.is_some() {
+            self.credit = self.credit.saturating_sub(cost);
+            self.is_saving = self.credit.is_zero();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_that_always_asks_gets_the_burst_and_a_third_of_the_time() {
+        let (burst, cost) = (Duration::from_millis(48), Duration::from_micros(10));
+        let mut budget = Budget::new(burst, true);
+        let mut spent = Duration::ZERO;
+        for now in (0..1_000_000).map(|step| Duration::from_micros(3 * step)) {
+            if !budget.available(now).is_zero() {
+                budget.spend(cost);
+                spent += cost;
+            }
+        }
+        assert!((1040..1055).contains(&spent.as_millis()), "{spent:?}");
+    }
+}

@@ -1,0 +1,141 @@
+//! Gets requests ready to be watched, before the engine can touch their buffers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use urma_provider_api::{ContextTag, Sge};
+
+use super::conflicts;
+use super::objects::Objects;
+use super::queue::{Queue, Summary, Watched};
+use crate::check::budget::Budget;
+use crate::check::journal::Journal;
+use crate::check::memory::{self, Memory, Overlap};
+use crate::check::request::{Position, Remote, Request};
+use crate::check::stack::Stack;
+
+/// What watching costs, roughly. A fixed price keeps the choice of requests apart from the load.
+const REQUEST_COST: Duration = Duration::from_micros(4);
+const BYTES_PER_NANOSECOND: u64 = 3;
+/// More than any queue takes inline.
+const MAX_INLINE: u64 = 4096;
+
+/// A request of a post, as far as its arguments tell.
+pub(super) struct Draft<'a> {
+    pub(super) summary: Summary,
+    pub(super) position: Position,
+    pub(super) remote: Option<Remote>,
+    pub(super) local: &'a [Sge],
+    pub(super) is_inline: bool,
+}
+
+/// A request that the engine may yet refuse, so that nothing is said of it so far.
+pub(super) struct Staged {
+    summary: Summary,
+    watched: Option<Watched>,
+    overlap: Option<Overlap>,
+}
+
+pub(super) struct Stage {
+    pub(super) context: ContextTag,
+    pub(super) journal: Journal,
+    pub(super) memory: Arc<Memory>,
+    pub(super) budget: Budget,
+}
+
+impl Stage {
+    /// Watches a request if `posted` is known, which it is while the budget lasts.
+    pub(super) fn prepare(
+        &mut self,
+        draft: Draft<'_>,
+        posted: Option<&Stack>,
+        queue: &mut Queue,
+        objects: &Objects,
+    ) -> Staged {
+        let mut staged = Staged {
+            summary: draft.summary,
+            watched: None,
+            overlap: None,
+        };
+        let Some(posted) = posted else {
+            if !queue.is_blind() {
+                queue.turn_blind(&mut self.memory.loans.lock());
+            }
+            return staged;
+        };
+        let request = Arc::new(Request {
+            context: self.context,
+            label: draft.summary.label,
+            position: draft.position,
+            remote: draft.remote,
+            posted: posted.clone(),
+        });
+        let mut loans = self.memory.loans.lock();
+        let mut watched = Watched {
+            summary: draft.summary,
+            request: request.clone(),
+            loans: Vec::new(),
+            inline: None,
+            messages: loans.messages_to(self.context),
+        };
+        let mut copied = 0;
+        for sge in draft.local.iter().filter(|sge| sge.len > 0) {
+            let range = sge.addr as usize..sge.addr.saturating_add(sge.len.into()) as usize;
+            let watch = sge.seg.and_then(|seg| objects.segments.get(&seg));
+            let overlap = if draft.is_inline {
+                loans.share(&request, &range).1
+            } else if let Some((id, overlap)) =
+                watch.and_then(|watch| watch.lend(&mut loans, &request, sge))
+            {
+                copied += loans.copied_for(id) as u64;
+                watched.loans.push((id, range));
+                overlap
+            } else {
+                None
+            };
+            staged.overlap = staged.overlap.or(overlap);
+        }
+        if draft.is_inline && request.remote.is_some() {
+            watched.inline = gather(draft.local);
+        }
+        self.budget
+            .spend(REQUEST_COST + Duration::from_nanos(copied / BYTES_PER_NANOSECOND));
+        staged.watched = Some(watched);
+        staged
+    }
+
+    /// The engine has taken the first `taken` requests, and refused the rest.
+    pub(super) fn settle(&self, requests: Vec<Staged>, taken: usize, queue: &mut Queue) {
+        let is_refused = taken < requests.len();
+        for (index, staged) in requests.into_iter().enumerate() {
+            if index >= taken {
+                (staged.watched)
+                    .into_iter()
+                    .for_each(|watched| watched.end(&mut self.memory.loans.lock(), false));
+                continue;
+            }
+            if let Some(watched) = &staged.watched {
+                if let Some(overlap) = &staged.overlap {
+                    overlap.report(&watched.request, &self.journal);
+                }
+                conflicts::check(queue, watched, &self.memory.loans.lock(), &self.journal);
+            }
+            queue.add(staged.summary, staged.watched);
+        }
+        if is_refused {
+            queue.regain_sight(&mut self.memory.loans.lock());
+        }
+    }
+}
+
+fn gather(sges: &[Sge]) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for sge in sges.iter().filter(|sge| sge.len > 0) {
+        let start = bytes.len();
+        let len = Some(start as u64 + u64::from(sge.len)).filter(|&len| len <= MAX_INLINE)?;
+        sge.addr.checked_add(len)?;
+        bytes.resize(len as usize, 0);
+        memory::read(sge.addr as usize, &mut bytes[start..]).then_some(())?;
+    }
+    Some(bytes)
+}
