@@ -13,6 +13,7 @@ mod output;
 mod check;
 mod conformance;
 mod devices;
+mod fault;
 mod manual;
 mod perf;
 mod ping;
@@ -53,6 +54,8 @@ enum Command {
     Run(run::Args),
     /// Run a program with several seeds, and name the bugs that hardware would punish
     Check(check::Args),
+    /// Inside `urma run`: give these faults to the run's processes, now
+    Fault(fault::Args),
     /// Write out the drop-in liburma, its headers and a pkg-config file
     Sdk(sdk::Args),
     /// Write out the manual pages and shell completions
@@ -75,6 +78,7 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Command::Conformance(args) => conformance::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args, &cli.settings),
+        Command::Fault(args) => fault::run(&args),
         Command::Sdk(args) => sdk::run(&args),
         Command::Manual(args) => manual::run(&args, &Cli::command()),
     }

@@ -4,11 +4,13 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result};
 use urma::Options;
+use urma::soft::Machine;
 use urma_abi::Abi;
 
 use crate::sys;
 
 const ABI: &str = "SOFT_URMA_ABI";
+const MACHINE: &str = "SOFT_URMA_MACHINE";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Settings", next_display_order = 100)]
@@ -43,6 +45,9 @@ pub(crate) struct Settings {
     /// full (default), or udma: refuse what that hardware refuses [env: SOFT_URMA_PROFILE]
     #[arg(long, global = true, value_name = "NAME")]
     profile: Option<String>,
+    /// The devices: soft (default), udma, bonding, or a file from `urma devices --json` [env: SOFT_URMA_MACHINE]
+    #[arg(long, global = true, value_name = "NAME|FILE")]
+    machine: Option<String>,
     /// What to log to stderr, such as warn or soft_urma=debug [env: SOFT_URMA_LOG]
     #[arg(long, global = true, value_name = "FILTER")]
     log: Option<String>,
@@ -74,6 +79,7 @@ impl Settings {
             ("--abi", ABI, &self.abi),
             ("--faults", "SOFT_URMA_FAULTS", &self.faults),
             ("--profile", "SOFT_URMA_PROFILE", &self.profile),
+            ("--machine", MACHINE, &self.machine),
             ("--log", "SOFT_URMA_LOG", &self.log),
             ("--pcap", "SOFT_URMA_PCAP", &self.pcap),
             ("--stats", "SOFT_URMA_STATS", &self.stats),
@@ -102,8 +108,19 @@ impl Settings {
             sys::set_variable(variable, value);
         }
         Options::from_env()?;
+        anchor_machine_file()?;
         check_abi(&std::env::var_os(ABI).unwrap_or_default().to_string_lossy())
     }
+}
+
+/// A child may start in another folder.
+fn anchor_machine_file() -> Result<()> {
+    let value = std::env::var(MACHINE).unwrap_or_default();
+    if !value.trim().is_empty() && Machine::named(&value).is_none() {
+        let path = std::path::absolute(value.trim()).context(MACHINE)?;
+        sys::set_variable(MACHINE, &path.to_string_lossy());
+    }
+    Ok(())
 }
 
 fn check_abi(value: &str) -> Result<()> {

@@ -26,6 +26,7 @@
 mod macros;
 
 mod address;
+mod bonding;
 mod completion;
 mod device;
 mod error;
@@ -42,6 +43,8 @@ mod transport_path;
 pub mod wrap;
 
 pub use address::{Eid, JettyId, NetAddr};
+#[doc(hidden)]
+pub use bonding::PortList;
 pub use completion::{Cr, CrFlags, CrOpcode, CrStatus};
 pub use device::{
     AtomicFeatures, Device, DeviceAttr, DeviceCap, DeviceFeatures, EidInfo, Mtu, OrderTypes,

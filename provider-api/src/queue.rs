@@ -4,8 +4,8 @@
 //! are this crate's own, since liburma's differ between its ABIs.
 
 use crate::{
-    JettyGrpHandle, JettyHandle, JettyId, JfcHandle, JfceHandle, JfrHandle, JfsHandle, Token,
-    TokenPolicy,
+    JettyGrpHandle, JettyHandle, JettyId, JfcHandle, JfceHandle, JfrHandle, JfsHandle, PortList,
+    Token, TokenPolicy,
 };
 
 numbered_enum! {
@@ -102,6 +102,9 @@ pub struct JfcCfg {
     pub jfce: Option<JfceHandle>,
     /// The caller's own.
     pub user_ctx: u64,
+    /// For the C libraries. Only a bonding device of soft-urma reads it.
+    #[doc(hidden)]
+    pub ports: PortList,
 }
 
 impl JfcCfg {
@@ -113,6 +116,7 @@ impl JfcCfg {
             ceqn: 0,
             jfce: None,
             user_ctx: 0,
+            ports: PortList::ALL,
         }
     }
 }
@@ -174,6 +178,9 @@ pub struct JfsCfg {
     pub jfc: Option<JfcHandle>,
     /// The caller's own.
     pub user_ctx: u64,
+    /// For the C libraries. Only a bonding device of soft-urma reads it.
+    #[doc(hidden)]
+    pub ports: PortList,
 }
 
 impl JfsCfg {
@@ -192,6 +199,7 @@ impl JfsCfg {
             err_timeout: 17,
             jfc: Some(jfc),
             user_ctx: 0,
+            ports: PortList::ALL,
         }
     }
 }
@@ -243,6 +251,9 @@ pub struct JfrCfg {
     pub token: Token,
     /// The caller's own.
     pub user_ctx: u64,
+    /// For the C libraries. Only a bonding device of soft-urma reads it.
+    #[doc(hidden)]
+    pub ports: PortList,
 }
 
 impl JfrCfg {
@@ -260,6 +271,7 @@ impl JfrCfg {
             token_policy: TokenPolicy::None,
             token: Token(0),
             user_ctx: 0,
+            ports: PortList::ALL,
         }
     }
 }
@@ -301,6 +313,9 @@ pub struct JettyCfg {
     pub group: Option<JettyGrpHandle>,
     /// The caller's own.
     pub user_ctx: u64,
+    /// For the C libraries. Only a bonding device of soft-urma reads it.
+    #[doc(hidden)]
+    pub ports: PortList,
 }
 
 impl JettyCfg {
@@ -314,6 +329,7 @@ impl JettyCfg {
             recv_jfc: None,
             group: None,
             user_ctx: 0,
+            ports: PortList::ALL,
         }
     }
 }

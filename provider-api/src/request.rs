@@ -213,6 +213,10 @@ pub struct SendWr<'a> {
     pub place_order: PlaceOrder,
     /// Picks the member of a hashing group (GRP-4).
     pub target_hint: u8,
+    /// For the C libraries: the source and destination chips. Only a bonding device of soft-urma
+    /// reads it.
+    #[doc(hidden)]
+    pub chips: Option<[u8; 2]>,
     /// Comes back in the record.
     pub user_ctx: u64,
     /// What logs show in place of `user_ctx`, when a library has replaced its caller's with a
@@ -229,6 +233,7 @@ impl<'a> SendWr<'a> {
             flags: WrFlags::SIGNALLED,
             place_order: PlaceOrder::None,
             target_hint: 0,
+            chips: None,
             user_ctx,
             shown_ctx: None,
         }

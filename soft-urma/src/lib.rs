@@ -22,6 +22,9 @@
 mod context;
 mod provider;
 
+#[doc(hidden)] // For the C libraries.
+pub mod bonding;
+
 mod runner;
 
 mod engine;
@@ -38,6 +41,7 @@ mod config;
 mod counters;
 mod faults;
 mod limits;
+mod machine;
 mod memory;
 mod observe;
 mod pool;
@@ -47,7 +51,10 @@ mod sys;
 mod time;
 
 pub use config::{Config, Profile};
-pub use faults::{FailedOp, Faults, OpKind, Partition, Period};
+pub use faults::{
+    FailedCall, FailedOp, FailedQueue, Faults, OpKind, Outage, Partition, Period, Quota, Resource,
+};
+pub use machine::Machine;
 #[doc(hidden)] // For the segments of the `urma` crate.
 pub use memory::Region;
 // For the C libraries, which refuse some calls themselves.
@@ -55,3 +62,5 @@ pub use net::sim;
 #[doc(hidden)]
 pub use observe::LogLimit;
 pub use provider::SoftProvider;
+#[doc(hidden)] // For `urma fault`.
+pub use provider::give_faults_to_run;

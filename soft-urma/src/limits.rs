@@ -1,11 +1,12 @@
 //! The one table of what each profile allows. The device reports it and the engine enforces it.
 
+use std::fmt;
+use std::str::FromStr;
+
 use urma_provider_api::{
     AtomicFeatures, DeviceAttr, DeviceFeatures, Error, Mtu, OrderTypes, PortAttr, PortState,
     PriorityInfo, Result, Status, Token, TokenPolicy, TpTypes, TransModes,
 };
-
-use crate::config::Profile;
 
 /// The most of each kind of queue that a context holds.
 pub(crate) const MAX_QUEUES: Limit = Limit::new(16_384, "NEW-2");
@@ -20,6 +21,45 @@ pub(crate) const MAX_TRANSFER: Limit = Limit::new(1 << 31, "CAP-2");
 pub(crate) const MTU: Mtu = Mtu::Mtu4096;
 pub(crate) const MAX_UM_MESSAGE: Limit = Limit::new(MTU.bytes(), "OP-22");
 pub(crate) const LAST_WELL_KNOWN_ID: u32 = 1023;
+/// The one token id of a bonding device's directory, which importers know without being told.
+pub(crate) const DIRECTORY_TOKEN_ID: u32 = 1;
+/// One for each JFS, JFR and jetty of the bonding context.
+pub(crate) const DIRECTORY_IDS: u32 = 3 * MAX_QUEUES.max;
+
+/// Which device the software provider imitates.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Profile {
+    /// Everything that URMA defines, with generous limits.
+    #[default]
+    Full,
+    /// Refuses what openEuler's UDMA driver refuses.
+    Udma,
+}
+
+impl FromStr for Profile {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_ascii_lowercase().as_str() {
+            "full" => Ok(Self::Full),
+            "udma" => Ok(Self::Udma),
+            _ => Err(Error::invalid(format!(
+                "`{}` is not a profile; write `full` or `udma`",
+                text.trim()
+            ))),
+        }
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Full => "full",
+            Self::Udma => "udma",
+        })
+    }
+}
 
 /// A maximum, and the rule that sets it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,6 +156,7 @@ pub(crate) struct Limits {
     pub(crate) events_per_wait: usize,
     /// Whether the device fills in its order types and TP types (CAP-6).
     reports_path_types: bool,
+    features: DeviceFeatures,
     missing: &'static [(Feature, Status, &'static str)],
 }
 
@@ -137,6 +178,13 @@ const FULL: Limits = Limits {
     uasid_mask: 0x00ff_ffff,
     events_per_wait: usize::MAX,
     reports_path_types: true,
+    features: DeviceFeatures::NON_PIN
+        .union(DeviceFeatures::SELECTIVE_RETRANS)
+        .union(DeviceFeatures::JETTY_GRP)
+        .union(DeviceFeatures::ERROR_SUSPEND)
+        .union(DeviceFeatures::OUTORDER_COMP)
+        .union(DeviceFeatures::MULTI_SEG_PER_TOKEN_ID)
+        .union(DeviceFeatures::CTP),
     missing: &[],
 };
 
@@ -158,6 +206,10 @@ const UDMA: Limits = Limits {
     uasid_mask: 0,
     events_per_wait: 16,
     reports_path_types: false,
+    // CAP-7
+    features: DeviceFeatures::JFC_INLINE
+        .union(DeviceFeatures::IPOURMA)
+        .union(DeviceFeatures::CTP),
     missing: &[
         (
             Feature::OtherAtomics,
@@ -220,6 +272,11 @@ impl Limits {
         }
     }
 
+    /// Of the context that keeps a bonding device's ids.
+    pub(crate) fn of_a_directory() -> &'static Self {
+        &FULL
+    }
+
     pub(crate) fn require(&self, feature: Feature) -> Result<()> {
         match self
             .missing
@@ -245,22 +302,16 @@ impl Limits {
     }
 
     /// What a device with these limits reports.
-    pub(crate) fn device_attr(&self, eid_count: usize, port_state: PortState) -> DeviceAttr {
+    pub(crate) fn device_attr(&self, port_count: usize) -> DeviceAttr {
         const LANES: u32 = 4;
         const SPEED_100G: u32 = 10;
         let mut attr = DeviceAttr::default();
-        attr.guid = *b"soft-urma soft0\0";
-        attr.ports = vec![PortAttr::new(port_state, MTU, MTU, LANES, SPEED_100G)];
+        attr.ports =
+            vec![PortAttr::new(PortState::Active, MTU, MTU, LANES, SPEED_100G); port_count];
         (attr.reserved_jetty_id_min, attr.reserved_jetty_id_max) = (0, LAST_WELL_KNOWN_ID);
 
         let cap = &mut attr.cap;
-        cap.features = DeviceFeatures::NON_PIN
-            | DeviceFeatures::SELECTIVE_RETRANS
-            | DeviceFeatures::JETTY_GRP
-            | DeviceFeatures::ERROR_SUSPEND
-            | DeviceFeatures::OUTORDER_COMP
-            | DeviceFeatures::MULTI_SEG_PER_TOKEN_ID
-            | DeviceFeatures::CTP;
+        cap.features = self.features;
         [cap.max_jfc, cap.max_jfs, cap.max_jfr, cap.max_jetty] = [MAX_QUEUES.max; 4];
         (cap.max_jetty_grp, cap.max_jetty_in_jetty_grp) = (MAX_GROUPS.max, MAX_GROUP_MEMBERS.max);
         (cap.max_jfc_depth, cap.max_jfs_depth, cap.max_jfr_depth) =
@@ -282,18 +333,19 @@ impl Limits {
         }
         cap.trans_modes = TransModes::all();
         (cap.congestion_ctrl_alg, cap.ceq_cnt, cap.max_tp_in_tpg) = (1, 1, 1);
-        (cap.max_eid_cnt, cap.page_size_cap) = (eid_count as u32, 4096);
+        cap.page_size_cap = 4096;
         if self.reports_path_types {
             (cap.rm_order_cap, cap.rc_order_cap) =
                 (OrderTypes::OI, OrderTypes::OT | OrderTypes::OL);
             [cap.rm_tp_cap, cap.rc_tp_cap] = [TpTypes::RTP | TpTypes::CTP; 2];
             cap.um_tp_cap = TpTypes::UTP;
         }
-        // UMQ and URPC look for an entry with exactly the one type that they want.
+        // UMQ and URPC look for an entry with exactly the one type that they want. Programs
+        // take 0 and 4 to be RTP, and 6 to be CTP (CAP-8). udma has no entry for UTP (CAP-7).
         cap.priority_info = std::array::from_fn(|priority| {
             let tp_types = match priority {
-                0 => TpTypes::UTP,
-                1..8 => TpTypes::CTP,
+                5 if self.reports_path_types => TpTypes::UTP,
+                5..8 => TpTypes::CTP,
                 _ => TpTypes::RTP,
             };
             PriorityInfo::new(priority as u32, tp_types)

@@ -215,6 +215,30 @@ table! {
     NoLateEvent: UnstatedFreedom "no_late_event" "JFC-10"
         "Arming raises no event for records that are already there"
         "Poll the JFC after arming it, and wait only if it is empty";
+    BondImmediateLost: Mistake "bond_immediate_lost" "BOND-6"
+        "An immediate value has bits set that a bonding device overwrites"
+        "Keep to bits 0 to 19, and to bits 40 to 63 only if the receiver has turned MSNs off";
+    BondMixedTargets: Mistake "bond_mixed_targets" "BOND-6"
+        "A list on a bonding device has several targets, and takes the path of the first"
+        "Post a list for each target";
+    BondInvalidateIgnored: Mistake "bond_invalidate_ignored" "BOND-6"
+        "A SEND_INVALIDATE on a bonding device revokes nothing, although its record says so"
+        "Have the owner unregister the segment";
+    BondUnsignalled: Hazard "bond_unsignalled" "BOND-6"
+        "A bonding device with failover keeps an unsignalled request for good, and repeats it at each failover"
+        "Signal every request, unless the mode is STANDALONE";
+    BondReceivePort: Hazard "bond_receive_port" "BOND-6"
+        "Receives wait on a member of a bonding device that messages may not come by"
+        "Post them on a jetty that is bound or tied to its peer; with failover, post enough for each member";
+    BondSameHost: Hazard "bond_same_host" "BOND-6"
+        "A bonding device reaches its own host other than by RC on RTP in STANDALONE, which only the guide forbids"
+        "Use RC on RTP within a host, or give each side its own `--addr`";
+    BondRepeated: Hazard "bond_repeated" "BOND-7"
+        "A change of path repeats an atomic, an inline request, or a message without an MSN"
+        "Make it harmless to repeat, or use STANDALONE";
+    BondMsnWindow: Hazard "bond_msn_window" "BOND-7"
+        "UMDK's receiver would drop a message, 4,096 requests after its sender's queue posted one that it never saw"
+        "Send only messages, and to one target, on that queue; or turn MSNs off";
 }
 
 impl Kind {

@@ -1,6 +1,7 @@
 //! The provider's settings, and the variables that hold them.
 
 mod address;
+mod bonding;
 #[cfg(test)]
 mod tests;
 
@@ -9,19 +10,22 @@ use std::fmt;
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 use std::sync::Once;
 
-use urma_provider_api::{Error, Result};
+use urma_provider_api::{Device, DeviceAttr, Error, Result};
 
+pub(crate) use self::bonding::BondTuning;
 use crate::check::{self, Kind, Level};
 use crate::faults::Faults;
+pub use crate::limits::Profile;
+use crate::machine::{Layout, Machine};
 use crate::observe;
 
 const ADDR: &str = "SOFT_URMA_ADDR";
 const PORT_BASE: &str = "SOFT_URMA_PORT_BASE";
 const FAULTS: &str = "SOFT_URMA_FAULTS";
 const PROFILE: &str = "SOFT_URMA_PROFILE";
+const MACHINE: &str = "SOFT_URMA_MACHINE";
 const LOG: &str = "SOFT_URMA_LOG";
 const PCAP: &str = "SOFT_URMA_PCAP";
 const STATS: &str = "SOFT_URMA_STATS";
@@ -30,11 +34,12 @@ const ALLOW: &str = "SOFT_URMA_ALLOW";
 const SEED: &str = "SOFT_URMA_SEED";
 
 /// Each variable, with a right value for its error messages.
-const VARIABLES: [(&str, &str); 10] = [
+const VARIABLES: [(&str, &str); 11] = [
     (ADDR, "127.0.0.1"),
     (PORT_BASE, "22528"),
     (FAULTS, "loss=5%,delay=200us"),
     (PROFILE, "udma"),
+    (MACHINE, "bonding"),
     (LOG, "warn"),
     (PCAP, "urma.pcap"),
     (STATS, "stats.jsonl"),
@@ -50,41 +55,6 @@ const OTHER_VARIABLES: [&str; 2] = ["SOFT_URMA_ABI", "SOFT_URMA_RUN_DIR"];
 const PORTS_NEEDED: u16 = 2032;
 const PORT_BASES: RangeInclusive<u16> = 1024..=u16::MAX - PORTS_NEEDED + 1;
 
-/// Which device the software provider imitates.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Profile {
-    /// Everything that URMA defines, with generous limits.
-    #[default]
-    Full,
-    /// Refuses what openEuler's UDMA driver refuses.
-    Udma,
-}
-
-impl FromStr for Profile {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match text.trim().to_ascii_lowercase().as_str() {
-            "full" => Ok(Self::Full),
-            "udma" => Ok(Self::Udma),
-            _ => Err(Error::invalid(format!(
-                "`{}` is not a profile; write `full` or `udma`",
-                text.trim()
-            ))),
-        }
-    }
-}
-
-impl fmt::Display for Profile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Full => "full",
-            Self::Udma => "udma",
-        })
-    }
-}
-
 /// The software provider's settings. `docs/settings.md` describes them in full.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -95,8 +65,10 @@ pub struct Config {
     pub port_base: u16,
     /// What goes wrong on purpose: `SOFT_URMA_FAULTS`.
     pub faults: Faults,
-    /// Which device to imitate: `SOFT_URMA_PROFILE`.
+    /// Which device `soft0` imitates: `SOFT_URMA_PROFILE`.
     pub profile: Profile,
+    /// Which devices there are: `SOFT_URMA_MACHINE`.
+    pub machine: Machine,
     /// What to log to stderr, as a level or a list of `target=level`: `SOFT_URMA_LOG`.
     ///
     /// A process that has a `tracing` subscriber of its own keeps it.
@@ -111,6 +83,8 @@ pub struct Config {
     pub allow: Vec<Kind>,
     /// Seeds the freedoms, and faults that have no seed of their own: `SOFT_URMA_SEED`.
     pub seed: Option<u64>,
+    /// UMDK's own `BOND_*` variables, which [`set`](Self::set) takes too.
+    pub(crate) bond_tuning: BondTuning,
 }
 
 impl Default for Config {
@@ -120,6 +94,8 @@ impl Default for Config {
             port_base: 22528,
             faults: Faults::default(),
             profile: Profile::default(),
+            machine: Machine::default(),
+            bond_tuning: BondTuning::default(),
             log: None,
             pcap: None,
             stats: None,
@@ -152,6 +128,14 @@ impl Config {
                 ))
             })?;
             config.set(variable, text)?;
+        }
+        for variable in BondTuning::variables() {
+            // Upstream goes on with the default, and so does a program that is run here.
+            if let Some(value) = lookup(&variable)
+                && let Err(error) = config.assign(&variable, &value.to_string_lossy())
+            {
+                observe::say(format_args!("{variable} is ignored: {}", error.reason()));
+            }
         }
         // The counters are written last of all, when the program may have changed directory.
         if let Some(path) = &mut config.stats
@@ -187,6 +171,7 @@ impl Config {
             PORT_BASE => self.port_base = given.map_or(Ok(default.port_base), parse_port_base)?,
             FAULTS => self.faults = value.parse()?,
             PROFILE => self.profile = given.map_or(Ok(default.profile), str::parse)?,
+            MACHINE => self.machine = given.map_or(Ok(default.machine), str::parse)?,
             LOG => {
                 observe::check_log_filter(value)?;
                 self.log = given.map(str::to_owned);
@@ -196,6 +181,10 @@ impl Config {
             CHECK => self.check = given.map_or(Ok(default.check), str::parse)?,
             ALLOW => self.allow = check::parse_kinds(value)?,
             SEED => self.seed = given.map(parse_seed).transpose()?,
+            _ if BondTuning::variables().any(|known| known == variable) => {
+                let wrong = |right| Error::invalid(format!("`{value}` is wrong; write {right}"));
+                self.bond_tuning.set(variable, value).map_err(wrong)?;
+            }
             _ => {
                 let known = VARIABLES.map(|(name, _)| name).join(", ");
                 return Err(Error::invalid(format!(
@@ -206,6 +195,21 @@ impl Config {
         Ok(())
     }
 
+    /// For the C libraries: the devices that a provider would start with on this host.
+    #[doc(hidden)]
+    pub fn devices(&self) -> Result<Vec<(Device, DeviceAttr)>> {
+        self.validate(true)?;
+        let layout = self.layout(true);
+        let devices = layout.devices().iter();
+        Ok(devices
+            .map(|device| (device.listed(), device.spec.attr.clone()))
+            .collect())
+    }
+
+    pub(crate) fn layout(&self, on_this_host: bool) -> Layout {
+        self.machine.place(&self.addrs, self.profile, on_this_host)
+    }
+
     /// Checks the settings, however they were made, and perhaps that this host has the addresses.
     pub(crate) fn validate(&self, on_this_host: bool) -> Result<()> {
         address::check_list(&self.addrs, on_this_host).map_err(|error| blame(ADDR, &error))?;
@@ -214,6 +218,10 @@ impl Config {
         }
         self.faults
             .validate()
+            .and_then(|()| {
+                self.layout(on_this_host)
+                    .check_outages(&self.faults.outages)
+            })
             .map_err(|error| blame(FAULTS, &error))?;
         observe::check_log_filter(self.log.as_deref().unwrap_or_default())
             .map_err(|error| blame(LOG, &error))

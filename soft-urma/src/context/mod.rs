@@ -71,17 +71,6 @@ impl Context {
         self.runner.with(|pump| pump.engine().census()).ok()?
     }
 
-    /// Refuses its deletion while it owns objects (DEL-1).
-    pub(crate) fn check_empty(&self) -> Result<()> {
-        let Some(census) = self.census() else {
-            return Ok(());
-        };
-        let reason = format!("the context still owns: {census} [DEL-1]");
-        self.runner.call("delete_context", |_| {
-            Err(Error::new(Status::EAGAIN, reason))
-        })
-    }
-
     /// Lets peers have the answers that they are owed.
     pub(crate) fn linger(&self) {
         self.runner.linger();

@@ -3,23 +3,37 @@
 //! Nothing here does I/O. `now` is always the time since the faults were set.
 
 mod api;
+mod calls;
+mod handshake;
 mod injector;
+mod kinds;
+mod ports;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod units;
 
-use std::net::IpAddr;
 use std::time::Duration;
 
-use urma_provider_api::{CrStatus, Error, Result};
+use urma_provider_api::{Error, Result};
 
 pub(crate) use api::{ApiFaults, DeviceChange};
+pub(crate) use calls::{Ledger, Rationed};
+pub(crate) use handshake::{Handshaking, Reach};
 pub(crate) use injector::Injector;
+pub use kinds::{
+    FailedCall, FailedOp, FailedQueue, OpKind, Outage, Partition, Period, Quota, Resource,
+};
+use kinds::{call_statuses, failable_calls, failure_statuses, queue_events};
+pub(crate) use ports::PortOutages;
 
 /// Delayed datagrams are held in memory.
 const MAX_DELAY: Duration = Duration::from_secs(60);
 /// Keeps every deadline far from overflow.
 const MAX_TIME: Duration = Duration::from_secs(30 * 24 * 3600);
 const MIN_RATE: u64 = 1000;
+/// Lists are searched at each operation.
+const MAX_REPEATS: usize = 4096;
 
 /// What goes wrong on purpose. The default is nothing.
 ///
@@ -55,97 +69,22 @@ pub struct Faults {
     pub fail: Vec<FailedOp>,
     /// How many of the first messages to arrive at each context find no receive, retries included.
     pub rnr: u64,
-    /// When the port is down. Each change raises PORT_DOWN or PORT_ACTIVE.
+    /// When every port is down. Each change raises PORT_DOWN or PORT_ACTIVE.
     pub port_down: Vec<Period>,
     /// When the device fails for good, with DEV_FATAL.
     pub fatal: Option<Duration>,
     /// The seed of all random choices. Without one, a seed is drawn and printed.
     pub seed: Option<u64>,
-}
-
-/// A stretch of time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Period {
-    /// How long after the faults were set it begins.
-    pub start: Duration,
-    /// How long it lasts; `None` is for ever.
-    pub length: Option<Duration>,
-}
-
-impl Period {
-    /// The period with this start and length.
-    pub const fn new(start: Duration, length: Option<Duration>) -> Self {
-        Self { start, length }
-    }
-
-    fn end(self) -> Option<Duration> {
-        self.length.map(|length| self.start.saturating_add(length))
-    }
-
-    fn contains(self, now: Duration) -> bool {
-        self.start <= now && self.end().is_none_or(|end| now < end)
-    }
-}
-
-/// A time during which outgoing datagrams are dropped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Partition {
-    /// When.
-    pub period: Period,
-    /// The address that is cut off; `None` is all of them.
-    pub peer: Option<IpAddr>,
-}
-
-impl Partition {
-    /// The partition with this period and peer.
-    pub const fn new(period: Period, peer: Option<IpAddr>) -> Self {
-        Self { period, peer }
-    }
-}
-
-/// The kinds of operation that [`FailedOp`] counts apart.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum OpKind {
-    /// A SEND, with or without immediate data or invalidation.
-    Send,
-    /// A WRITE, with or without immediate data or notification.
-    Write,
-    /// A READ.
-    Read,
-    /// Any atomic.
-    Atomic,
-    /// A receive, counted when a message consumes it.
-    Recv,
-}
-
-/// One operation that completes with an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct FailedOp {
-    /// Its kind.
-    pub kind: OpKind,
-    /// Which one of that kind, counting from 1 in each context.
-    pub nth: u64,
-    /// The status of its completion record.
-    pub status: CrStatus,
-}
-
-impl FailedOp {
-    /// Fails the `nth` operation of this kind with `status`.
-    pub const fn new(kind: OpKind, nth: u64, status: CrStatus) -> Self {
-        Self { kind, nth, status }
-    }
-}
-
-/// The statuses with which a request can fail.
-fn failure_statuses() -> impl Iterator<Item = CrStatus> {
-    (1..)
-        .map(CrStatus::from_raw)
-        .take_while(|status| status.name().is_some())
-        .filter(|&status| !status.is_marker() && status != CrStatus::WR_UNHANDLED)
+    /// The operations at which their queue fails.
+    pub fail_queues: Vec<FailedQueue>,
+    /// The control calls that fail.
+    pub fail_calls: Vec<FailedCall>,
+    /// The resources that run out.
+    pub quotas: Vec<Quota>,
+    /// When particular ports are down, with the same events.
+    pub outages: Vec<Outage>,
+    /// When EID_CHANGE is raised, and each device's first EID gets another address.
+    pub eid_change: Option<Duration>,
 }
 
 impl Faults {
@@ -160,13 +99,15 @@ impl Faults {
 
     /// Checks that every field is in range.
     pub(crate) fn validate(&self) -> Result<()> {
-        let require = |holds: bool, key: &str, rule: &str| match holds {
-            true => Ok(()),
-            false => Err(Error::invalid(format!(
-                "`{key}` {rule}; write it like `{}`",
-                syntax::example(key).unwrap_or(key)
-            ))),
-        };
+        let failures = self.fail.len() + self.fail_queues.len() + self.fail_calls.len();
+        let repeats = [
+            ("fail", failures),
+            ("partition", self.partitions.len()),
+            ("port_down", self.port_down.len() + self.outages.len()),
+        ];
+        for (key, count) in repeats {
+            require(count <= MAX_REPEATS, key, "may be given 4096 times")?;
+        }
         for (key, percent) in self.percentages() {
             require(
                 (0.0..=100.0).contains(&percent),
@@ -181,9 +122,13 @@ impl Faults {
         require(fast_enough, "rate", "must be at least 1kbit")?;
 
         let partitions = self.partitions.iter().map(|cut| ("partition", cut.period));
-        let outages = self.port_down.iter().map(|&period| ("port_down", period));
-        let fatal = self.fatal.map(|start| ("fatal", Period::new(start, None)));
-        for (key, period) in partitions.chain(outages).chain(fatal) {
+        let outages = self.outages.iter().map(|outage| &outage.period);
+        let outages = outages
+            .chain(&self.port_down)
+            .map(|&period| ("port_down", period));
+        let moments = [("fatal", self.fatal), ("eid_change", self.eid_change)].into_iter();
+        let moments = moments.filter_map(|(key, start)| Some((key, Period::new(start?, None))));
+        for (key, period) in partitions.chain(outages).chain(moments) {
             require(
                 period.length != Some(Duration::ZERO),
                 key,
@@ -193,18 +138,60 @@ impl Faults {
             require(last <= MAX_TIME, key, "must lie within 30 days")?;
         }
 
-        for (index, op) in self.fail.iter().enumerate() {
-            require(op.nth > 0, "fail", "counts operations from 1")?;
+        let resources = self.quotas.iter().map(|quota| quota.resource);
+        require(are_distinct(resources), "quota", "names one resource twice")?;
+        self.validate_failures()
+    }
+
+    fn validate_failures(&self) -> Result<()> {
+        for op in &self.fail {
             let is_failure = failure_statuses().any(|status| status == op.status);
             require(is_failure, "fail", "needs a status that means failure")?;
-            let same = |other: &FailedOp| (other.kind, other.nth) == (op.kind, op.nth);
+        }
+        for queue in &self.fail_queues {
+            let fits = queue_events(queue.kind).contains(&queue.event);
             require(
-                !self.fail[..index].iter().any(same),
+                fits,
                 "fail",
-                "names one operation twice",
+                "takes JFR_ERR for `recv`, and JETTY_ERR or JFS_ERR for the others",
             )?;
         }
-        Ok(())
+        for call in &self.fail_calls {
+            let is_known = failable_calls().any(|known| known == call.call);
+            require(is_known, "fail", "needs the name of a control call")?;
+            let is_failure = call_statuses().any(|status| status == call.status);
+            require(is_failure, "fail", "needs a status that means failure")?;
+        }
+        let ops = self.fail.iter().map(|op| (op.kind, op.nth));
+        let ops = ops.chain(self.fail_queues.iter().map(|queue| (queue.kind, queue.nth)));
+        let calls = self.fail_calls.iter().map(|call| (&call.call, call.nth));
+        let mut numbers = ops
+            .clone()
+            .map(|(_, nth)| nth)
+            .chain(calls.clone().map(|(_, nth)| nth));
+        require(
+            numbers.all(|nth| nth > 0),
+            "fail",
+            "counts operations from 1",
+        )?;
+        require(
+            are_distinct(ops) && are_distinct(calls),
+            "fail",
+            "names one operation twice",
+        )
+    }
+
+    /// Those that strike datagrams on their way, and nothing else.
+    pub(crate) fn of_the_link(&self) -> Self {
+        Self {
+            fail: Vec::new(),
+            fail_queues: Vec::new(),
+            rnr: 0,
+            outages: Vec::new(),
+            fatal: None,
+            eid_change: None,
+            ..self.clone()
+        }
     }
 
     /// Whether a run depends on the seed.
@@ -230,4 +217,19 @@ impl Faults {
     pub(crate) fn port_is_down(&self, now: Duration) -> bool {
         self.port_down.iter().any(|period| period.contains(now))
     }
+}
+
+fn require(holds: bool, key: &str, rule: &str) -> Result<()> {
+    match holds {
+        true => Ok(()),
+        false => Err(Error::invalid(format!(
+            "`{key}` {rule}; write it like `{}`",
+            syntax::example(key).unwrap_or(key)
+        ))),
+    }
+}
+
+fn are_distinct<T: Eq + std::hash::Hash>(mut items: impl Iterator<Item = T>) -> bool {
+    let mut seen = std::collections::HashSet::new();
+    items.all(|item| seen.insert(item))
 }

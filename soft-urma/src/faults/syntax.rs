@@ -6,14 +6,20 @@ use std::str::FromStr;
 
 use urma_provider_api::{Error, Result};
 
-use super::units::{parse_duration, parse_percent, parse_rate, show_duration, show_rate};
-use super::{FailedOp, Faults, OpKind, Partition, Period, failure_statuses};
+use super::Faults;
+use super::kinds::{
+    FailedCall, FailedOp, FailedQueue, OpKind, Outage, Partition, Period, Quota, Resource,
+    call_statuses, failable_calls, failure_statuses, queue_events,
+};
+use super::units::{
+    parse_duration, parse_percent, parse_rate, parse_size, show_duration, show_rate, show_size,
+};
 
 const PERCENT: &str = "a percentage, with its % sign";
 const TIME: &str = "a time in ns, us, ms, s or min";
 
 /// Each key, what it takes, and an example.
-const KEYS: [(&str, &str, &str); 13] = [
+pub(super) const KEYS: [(&str, &str, &str); 15] = [
     ("loss", PERCENT, "loss=5%"),
     ("dup", PERCENT, "dup=1%"),
     ("reorder", PERCENT, "reorder=2%"),
@@ -27,12 +33,18 @@ const KEYS: [(&str, &str, &str); 13] = [
         "partition=1s+500ms",
     ),
     ("fail", "KIND:N:STATUS", "fail=write:3:REM_ACCESS_ABORT_ERR"),
+    ("quota", "RESOURCE:AMOUNT", "quota=registered:64M"),
     ("rnr", "a number of messages", "rnr=3"),
-    ("port_down", "START[+LENGTH]", "port_down=1s+500ms"),
+    (
+        "port_down",
+        "START[+LENGTH][@DEVICE[:PORT]]",
+        "port_down=1s+500ms",
+    ),
     ("fatal", TIME, "fatal=2s"),
+    ("eid_change", TIME, "eid_change=500ms"),
     ("seed", "a whole number", "seed=7"),
 ];
-const REPEATABLE: [&str; 3] = ["partition", "fail", "port_down"];
+const REPEATABLE: [&str; 4] = ["partition", "fail", "quota", "port_down"];
 
 const KINDS: [(&str, OpKind); 5] = [
     ("send", OpKind::Send),
@@ -79,7 +91,7 @@ impl FromStr for Faults {
             without_spaces(value)
                 .and_then(|value| faults.assign(key, &value))
                 .ok_or_else(|| {
-                    let choices = if key == "fail" { fail_choices() } else { String::new() };
+                    let choices = choices(key, value);
                     Error::invalid(format!(
                         "`{item}` is wrong: `{key}` takes {takes}; write it like `{example}`{choices}"
                     ))
@@ -98,15 +110,29 @@ fn without_spaces(value: &str) -> Option<String> {
     (!words.windows(2).any(joins)).then(|| words.concat())
 }
 
-fn fail_choices() -> String {
-    let statuses: Vec<_> = failure_statuses()
-        .map(|status| status.to_string())
-        .collect();
-    format!(
-        "; the kinds are {}; the statuses are {}",
-        KINDS.map(|(name, _)| name).join(", "),
-        statuses.join(", ")
-    )
+/// The words that a wrong `value` may have been meant to use.
+fn choices(key: &str, value: &str) -> String {
+    fn list(words: impl IntoIterator<Item: ToString>) -> String {
+        Vec::from_iter(words.into_iter().map(|word| word.to_string())).join(", ")
+    }
+    let subject = value.split(':').next().unwrap_or_default().trim();
+    match key {
+        "quota" => format!(
+            "; the resources are {}",
+            list(Resource::NAMES.map(|(name, _)| name))
+        ),
+        "fail" if parse_call(subject).is_some() => {
+            format!("; the statuses of a call are {}", list(call_statuses()))
+        }
+        "fail" if subject.contains('_') => format!("; the calls are {}", list(failable_calls())),
+        "fail" => format!(
+            "; the kinds are {}, and control calls such as import_seg; the statuses are {}, and \
+             JETTY_ERR, JFS_ERR or, for recv, JFR_ERR",
+            list(KINDS.map(|(name, _)| name)),
+            list(failure_statuses())
+        ),
+        _ => String::new(),
+    }
 }
 
 impl Faults {
@@ -120,12 +146,44 @@ impl Faults {
             "jitter" => self.jitter = parse_duration(value)?,
             "rate" => self.rate = Some(parse_rate(value)?),
             "partition" => self.partitions.push(parse_partition(value)?),
-            "fail" => self.fail.push(parse_failed_op(value)?),
+            "fail" => self.add_failure(value)?,
+            "quota" => self.quotas.push(parse_quota(value)?),
             "rnr" => self.rnr = value.parse().ok()?,
+            "port_down" if value.contains('@') => self.outages.push(parse_outage(value)?),
             "port_down" => self.port_down.push(parse_period(value)?),
+            "eid_change" => self.eid_change = Some(parse_duration(value)?),
             "fatal" => self.fatal = Some(parse_duration(value)?),
             "seed" => self.seed = Some(value.parse().ok()?),
             _ => return None,
+        }
+        Some(())
+    }
+
+    fn add_failure(&mut self, text: &str) -> Option<()> {
+        let (subject, rest) = text.split_once(':')?;
+        let (nth, outcome) = rest.split_once(':')?;
+        let nth = nth.parse().ok()?;
+        // C programs know all of these by their longer names.
+        let is = |prefix: &str, known: &dyn ToString| {
+            known
+                .to_string()
+                .eq_ignore_ascii_case(outcome.strip_prefix(prefix).unwrap_or(outcome))
+        };
+        if let Some(call) = parse_call(subject) {
+            let status = call_statuses().find(|status| is("urma_", status))?;
+            self.fail_calls.push(FailedCall::new(call, nth, status));
+            return Some(());
+        }
+        let &(_, kind) = KINDS.iter().find(|&&(name, _)| name == subject)?;
+        match queue_events(kind)
+            .iter()
+            .find(|event| is("urma_event_", event))
+        {
+            Some(&event) => self.fail_queues.push(FailedQueue::new(kind, nth, event)),
+            None => {
+                let status = failure_statuses().find(|status| is("urma_cr_", status))?;
+                self.fail.push(FailedOp::new(kind, nth, status));
+            }
         }
         Some(())
     }
@@ -146,14 +204,61 @@ fn parse_partition(text: &str) -> Option<Partition> {
     Some(Partition::new(parse_period(period)?, peer))
 }
 
-fn parse_failed_op(text: &str) -> Option<FailedOp> {
-    let (kind, rest) = text.split_once(':')?;
-    let (nth, status) = rest.split_once(':')?;
-    let &(_, kind) = KINDS.iter().find(|&&(name, _)| name == kind)?;
-    // C programs know the statuses by their longer names.
-    let name = status.strip_prefix("urma_cr_").unwrap_or(status);
-    let status = failure_statuses().find(|known| known.to_string().eq_ignore_ascii_case(name))?;
-    Some(FailedOp::new(kind, nth.parse().ok()?, status))
+fn parse_call(text: &str) -> Option<&'static str> {
+    let name = text.strip_prefix("urma_").unwrap_or(text);
+    failable_calls().find(|&call| call == name)
+}
+
+fn parse_quota(text: &str) -> Option<Quota> {
+    let (name, amount) = text.split_once(':')?;
+    let resource = Resource::named(&name.replace('-', "_"))?;
+    let limit = match resource {
+        Resource::Registered => parse_size(amount)?,
+        _ => amount.parse().ok()?,
+    };
+    Some(Quota::new(resource, limit))
+}
+
+fn parse_outage(text: &str) -> Option<Outage> {
+    let (period, place) = text.split_once('@')?;
+    let (device, port) = match place.split_once(':') {
+        Some((device, port)) => (device, Some(port.parse().ok()?)),
+        None => (place, None),
+    };
+    (!device.is_empty()).then_some(Outage::new(parse_period(period)?, device, port))
+}
+
+fn kind_name(kind: OpKind) -> &'static str {
+    KINDS
+        .iter()
+        .find(|&&(_, known)| known == kind)
+        .map_or("", |&(name, _)| name)
+}
+
+impl fmt::Display for FailedCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "fail={}:{}:{}", self.call, self.nth, self.status)
+    }
+}
+
+impl fmt::Display for Quota {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut names = Resource::NAMES.iter();
+        let name = names
+            .find(|&&(_, known)| known == self.resource)
+            .map_or("", |&(name, _)| name);
+        match self.resource {
+            Resource::Registered => write!(f, "quota={name}:{}", show_size(self.limit)),
+            _ => write!(f, "quota={name}:{}", self.limit),
+        }
+    }
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "port_down={}@{}", show_period(self.period), self.device)?;
+        self.port.map_or(Ok(()), |port| write!(f, ":{port}"))
+    }
 }
 
 fn show_period(period: Period) -> String {
@@ -181,111 +286,32 @@ impl fmt::Display for Faults {
             items.push(format!("partition={}{peer}", show_period(partition.period)));
         }
         for op in &self.fail {
-            let kind = KINDS.iter().find(|&&(_, kind)| kind == op.kind);
-            items.extend(kind.map(|(kind, _)| format!("fail={kind}:{}:{}", op.nth, op.status)));
+            items.push(format!(
+                "fail={}:{}:{}",
+                kind_name(op.kind),
+                op.nth,
+                op.status
+            ));
         }
+        for queue in &self.fail_queues {
+            items.push(format!(
+                "fail={}:{}:{}",
+                kind_name(queue.kind),
+                queue.nth,
+                queue.event
+            ));
+        }
+        items.extend(self.fail_calls.iter().map(FailedCall::to_string));
+        items.extend(self.quotas.iter().map(Quota::to_string));
         items.extend((self.rnr != 0).then(|| format!("rnr={}", self.rnr)));
         for &period in &self.port_down {
             items.push(format!("port_down={}", show_period(period)));
         }
-        items.extend(self.fatal.map(|at| format!("fatal={}", show_duration(at))));
+        items.extend(self.outages.iter().map(Outage::to_string));
+        for (key, moment) in [("fatal", self.fatal), ("eid_change", self.eid_change)] {
+            items.extend(moment.map(|at| format!("{key}={}", show_duration(at))));
+        }
         items.extend(self.seed.map(|seed| format!("seed={seed}")));
         f.pad(&items.join(","))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use proptest::prelude::*;
-    use urma_provider_api::CrStatus;
-
-    use super::*;
-
-    #[test]
-    fn every_key_reaches_its_field() {
-        let ms = Duration::from_millis;
-        let text = "LOSS = 0.5 %, dup=1%, reorder=2%, corrupt=3%, delay=1.5ms, jitter=200µs, \
-            rate=2.5 Gbit/s, partition=1s+500ms@FD00::2, partition=2min, \
-            fail=Read:2:URMA_CR_ACK_TIMEOUT_ERR, rnr=3, port-down=0+1s, fatal=9s, seed=7,";
-        let expected = Faults {
-            loss: 0.5,
-            dup: 1.0,
-            reorder: 2.0,
-            corrupt: 3.0,
-            delay: Duration::from_micros(1500),
-            jitter: Duration::from_micros(200),
-            rate: Some(2_500_000_000),
-            partitions: vec![
-                Partition::new(Period::new(ms(1000), Some(ms(500))), "fd00::2".parse().ok()),
-                Partition::new(Period::new(ms(120_000), None), None),
-            ],
-            fail: vec![FailedOp::new(OpKind::Read, 2, CrStatus::ACK_TIMEOUT_ERR)],
-            rnr: 3,
-            port_down: vec![Period::new(ms(0), Some(ms(1000)))],
-            fatal: Some(ms(9000)),
-            seed: Some(7),
-        };
-        assert_eq!(text.parse().as_ref(), Ok(&expected));
-        assert_eq!(expected.to_string().parse(), Ok(expected));
-    }
-
-    #[test]
-    fn each_example_prints_as_it_is_written() {
-        for (.., example) in KEYS {
-            assert_eq!(example.parse::<Faults>().unwrap().to_string(), example);
-        }
-    }
-
-    #[test]
-    fn zero_needs_no_unit() {
-        assert_eq!("loss=0,delay=0".parse(), Ok(Faults::default()));
-    }
-
-    #[test]
-    fn a_wrong_or_ambiguous_value_shows_a_right_one() {
-        let wrong = "loss=5 loss=0.05 loss=101% loss=-1% loss=nan% loss loss= dup=1%,dup=2% \
-            delay=5 delay=5m delay=61s jitter=1e3ms rate=10mb/s rate=0 partition=1s+0s \
-            partition=1s@host partition=99999999999999999999999min fail=write:0:LOC_LEN_ERR \
-            fail=write:1:SUCCESS fail=write:1:WR_SUSPEND_DONE fail=poke:1:LOC_LEN_ERR fail=write \
-            fail=send:1:LOC_LEN_ERR,fail=send:1:WR_FLUSH_ERR rnr=5% port_down=1 fatal=soon seed=-1";
-        for text in wrong.split(' ').chain(["loss=1 5%", "loss=5% dup=1%"]) {
-            let error = text.parse::<Faults>().expect_err(text);
-            let key = text.split('=').next().unwrap();
-            assert!(
-                error.reason().contains(example(key).unwrap()),
-                "{text}: {error}"
-            );
-        }
-    }
-
-    #[test]
-    fn an_unknown_key_lists_the_known_ones() {
-        let error = "drop=5%".parse::<Faults>().unwrap_err();
-        assert!(
-            error
-                .reason()
-                .contains("`drop=5%` is not a fault; there are loss, dup")
-        );
-    }
-
-    proptest! {
-        #[test]
-        fn numbers_survive_printing(
-            loss in 0.0..=100.0f64,
-            nanos in 0..2_000_000_000_000_000u64,
-            rate in 1000..=u64::MAX,
-            seed: u64,
-        ) {
-            let faults = Faults {
-                loss,
-                fatal: Some(Duration::from_nanos(nanos)),
-                rate: Some(rate),
-                seed: Some(seed),
-                ..Faults::default()
-            };
-            prop_assert_eq!(faults.to_string().parse(), Ok(faults));
-        }
     }
 }

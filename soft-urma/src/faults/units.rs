@@ -19,6 +19,27 @@ const RATE_UNITS: [(&str, u64); 4] = [
     ("bit", 1),
 ];
 
+/// Largest first, in powers of 1024. A bare number is bytes.
+const SIZE_UNITS: [(&str, u64); 5] = [
+    ("t", 1 << 40),
+    ("g", 1 << 30),
+    ("m", 1 << 20),
+    ("k", 1 << 10),
+    ("", 1),
+];
+
+pub(super) fn parse_size(text: &str) -> Option<u64> {
+    let text = text
+        .strip_suffix("ib")
+        .or(text.strip_suffix('b'))
+        .unwrap_or(text);
+    parse_scaled(text, &SIZE_UNITS)
+}
+
+pub(super) fn show_size(bytes: u64) -> String {
+    show_scaled(bytes.into(), &SIZE_UNITS).to_ascii_uppercase()
+}
+
 pub(super) fn parse_percent(text: &str) -> Option<f64> {
     let (number, unit) = split(text);
     let percent: f64 = number.parse().ok()?;

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::Shared;
+use super::shared::Shared;
 use crate::check::sanitizers::Hidden;
-use crate::context::Context;
 use crate::sys;
 
 /// The exiting thread may have been interrupted while it held a lock.
@@ -45,7 +44,7 @@ extern "C" fn finish() {
         let Ok(running) = state.running() else {
             continue;
         };
-        running.contexts.iter().for_each(Context::linger);
+        running.contexts.linger();
         let has_line = std::mem::replace(&mut running.has_stats, true);
         provider.write_stats(&mut state, has_line);
     }

@@ -1,0 +1,224 @@
+//! Opens a context on a plain or a bonding device, with the wrappers that its faults need.
+
+use std::net::IpAddr;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use urma_provider_api::wrap::Wrapped;
+use urma_provider_api::{ContextOps, ContextTag, Counters, Eid, Error, Ops, Result};
+
+use super::plan::Seat;
+use super::shared::Shared;
+use crate::bonding::{Bond, Host, Member, Parts, Topology};
+use crate::context::Context;
+use crate::counters::Tally;
+use crate::engine::Setup;
+use crate::faults::{Handshaking, Rationed, Reach};
+use crate::limits::{Limits, Profile};
+use crate::machine::Placed;
+use crate::runner;
+
+pub(super) fn open(shared: &Arc<Shared>, name: &str, eid_index: u32) -> Result<Arc<dyn Ops>> {
+    let device = shared.device(name)?;
+    let (changes, ledger) = {
+        let mut state = shared.state.lock();
+        let running = state.running()?;
+        (running.plan.changes(shared.now()), running.ledger.clone())
+    };
+    let position = device.position_of(eid_index)?;
+    let mut context: Arc<dyn Ops> = match Topology::new(&shared.layout, device) {
+        Some(topology) => open_bond(shared, device, topology, changes)?,
+        None => {
+            let eid = shared.layout.changed(
+                device.addrs[position].into(),
+                if position == 0 { changes } else { 0 },
+            );
+            let seat = Seat::Plain {
+                device: name.to_owned(),
+                position,
+            };
+            Arc::new(open_engine(
+                shared,
+                eid,
+                eid_index,
+                device.spec.limits(),
+                seat,
+                None,
+            )?)
+        }
+    };
+    let link = Link(Arc::downgrade(shared));
+    if device.spec.profile == Profile::Udma {
+        context = Arc::new(Wrapped(Handshaking::new(context, link.clone())));
+    }
+    let report = move |call: &str, error: &Error| link.report(call, error);
+    context = Arc::new(Wrapped(Rationed::new(context, ledger, report)));
+    Ok(match &shared.state.lock().running()?.checker {
+        Some(checker) => checker.wrap(context, &device.spec.attr),
+        None => context,
+    })
+}
+
+fn open_engine(
+    shared: &Shared,
+    eid: Eid,
+    eid_index: u32,
+    limits: &'static Limits,
+    seat: Seat,
+    owner: Option<ContextTag>,
+) -> Result<Context> {
+    let mut state = shared.state.lock();
+    let running = state.running()?;
+    let setup = Setup {
+        eid,
+        eid_index,
+        uasid: match running.contexts.has_had_none() {
+            true => running.uasid,
+            false => shared.random_uasid(),
+        },
+        port_base: shared.config.port_base,
+        limits,
+        seed: shared.fabric.random(),
+    };
+    let context = Context::open(&*shared.fabric, &setup, running.capture.clone())?;
+    running
+        .contexts
+        .add(context.clone(), seat, owner, &running.plan, &shared.layout);
+    Ok(context)
+}
+
+fn open_bond(
+    shared: &Arc<Shared>,
+    device: &Placed,
+    mut topology: Topology,
+    changes: usize,
+) -> Result<Arc<Bond>> {
+    // The members move with the bonding EID, so that peers can still work out one from the other.
+    topology.eid = shared.layout.changed(topology.eid, changes);
+    for member in &mut topology.members {
+        member.eid = shared.layout.changed(member.eid, changes);
+    }
+    let eid_index = device.spec.eid_indices[0];
+    let directory = open_engine(
+        shared,
+        topology.eid,
+        eid_index,
+        Limits::of_a_directory(),
+        Seat::Directory,
+        None,
+    )?;
+    let tag = directory.info().tag;
+    let tally = Arc::new(Mutex::new(Tally {
+        contexts_opened: 1,
+        ..Tally::default()
+    }));
+    let host = Arc::new(BondHost {
+        link: Link(Arc::downgrade(shared)),
+        tag,
+        eid: topology.eid,
+        tally: tally.clone(),
+    });
+    let opened = Bond::open(Parts {
+        directory: Arc::new(directory),
+        members: topology.members,
+        host,
+        tuning: shared.config.bond_tuning.clone(),
+        journal: shared.journal.clone(),
+        tally: tally.clone(),
+        seed: shared.config.seed.unwrap_or_else(|| shared.random()),
+        is_real: shared.fabric.is_real(),
+    });
+    let mut state = shared.state.lock();
+    let contexts = &mut state.running()?.contexts;
+    let bond = Arc::new(opened.inspect_err(|_| _ = contexts.close(tag))?);
+    contexts.add_bond(bond.clone(), tally);
+    Ok(bond)
+}
+
+/// The way from a context back to its provider, which it may outlive.
+#[derive(Clone)]
+struct Link(Weak<Shared>);
+
+impl Reach for Link {
+    fn is_cut_off(&self, peer: IpAddr) -> bool {
+        self.0.upgrade().is_some_and(|shared| {
+            let mut state = shared.state.lock();
+            state
+                .running()
+                .is_ok_and(|running| running.plan.is_cut_off(peer, shared.now()))
+        })
+    }
+
+    fn report(&self, call: &str, error: &Error) {
+        if let Some(shared) = self.0.upgrade() {
+            shared.note_refusal(call, error);
+        }
+    }
+}
+
+struct BondHost {
+    link: Link,
+    /// The bonding context's.
+    tag: ContextTag,
+    eid: Eid,
+    tally: Arc<Mutex<Tally>>,
+}
+
+impl BondHost {
+    /// The provider, unless the bonding context has been deleted.
+    fn provider(&self) -> Result<Arc<Shared>> {
+        let shared = self.link.0.upgrade().ok_or_else(runner::closed)?;
+        let is_open = shared
+            .state
+            .lock()
+            .running()?
+            .contexts
+            .tags()
+            .contains(&self.tag);
+        is_open.then_some(shared).ok_or_else(runner::closed)
+    }
+}
+
+impl Host for BondHost {
+    fn open(&self, member: &Member) -> Result<Arc<dyn Ops>> {
+        let shared = self.provider()?;
+        let device = shared.device(&member.device)?;
+        let seat = Seat::Member {
+            device: member.device.clone(),
+            position: device.position_of(member.eid_index)?,
+            eids: [self.eid, member.eid],
+        };
+        let opened = open_engine(
+            &shared,
+            member.eid,
+            member.eid_index,
+            device.spec.limits(),
+            seat,
+            Some(self.tag),
+        );
+        Ok(Arc::new(opened?))
+    }
+
+    fn close(&self, context: &dyn Ops) {
+        if let Ok(shared) = self.provider()
+            && let Ok(running) = shared.state.lock().running()
+        {
+            let counts = running.contexts.close_member(context.info().tag);
+            let mut tally = self.tally.lock();
+            *tally = tally.plus(counts);
+        }
+    }
+
+    fn counters(&self) -> Counters {
+        let counters = self.provider().and_then(|shared| {
+            Ok(shared
+                .state
+                .lock()
+                .running()?
+                .contexts
+                .tally(Some(self.tag))
+                .named())
+        });
+        counters.unwrap_or_default()
+    }
+}
