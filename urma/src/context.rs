@@ -19,6 +19,7 @@ struct Inner {
     device: Device,
     attr: DeviceAttr,
     tp_type: TpType,
+    is_bonding: bool,
     urma: Urma,
 }
 
@@ -63,6 +64,7 @@ impl Context {
             device: device.clone(),
             attr,
             tp_type,
+            is_bonding: device::is_bonding(device),
             urma: urma.clone(),
         })))
     }
@@ -75,6 +77,24 @@ impl Context {
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    #[inline]
+    pub(crate) fn is_bonding(&self) -> bool {
+        self.0.is_bonding
+    }
+
+    /// The provider's own operations on this very context, for what the safe types leave out. What
+    /// is made through them shares the context: peers reach such a segment through a [`Jetty`](crate::Jetty).
+    /// Delete all of it before the context goes.
+    ///
+    /// # Safety
+    /// The objects of the safe types belong to those. Their handles may be named in requests on raw
+    /// queues, and be queried. But do not post to their queues, poll their JFCs or attach raw queues
+    /// to them, nor change or delete any of them.
+    #[allow(unsafe_code)]
+    pub unsafe fn raw_ops(&self) -> &Arc<dyn Ops> {
+        &self.0.ops
     }
 
     /// The provider that it belongs to.

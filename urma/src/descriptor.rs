@@ -149,6 +149,28 @@ impl SegmentDescriptor {
     }
 }
 
+/// A descriptor is the sequence of its bytes, whose format never changes.
+#[cfg(feature = "serde")]
+macro_rules! serde_as_bytes {
+    ($($name:ident),*) => {$(
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                self.to_bytes()[..].serialize(serializer)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let bytes = Vec::<u8>::deserialize(deserializer)?;
+                Self::from_bytes(&bytes).map_err(|error| serde::de::Error::custom(error.reason()))
+            }
+        }
+    )*};
+}
+
+#[cfg(feature = "serde")]
+serde_as_bytes!(QueueDescriptor, SegmentDescriptor);
+
 fn parse<T: FromBytes>(kind: &str, tag: u8, bytes: &[u8]) -> Result<T> {
     let raw = T::read_from_bytes(bytes).map_err(|_| {
         let (expected, found) = (size_of::<T>(), bytes.len());
@@ -182,7 +204,8 @@ mod tests {
     fn a_queue_descriptor_has_the_documented_bytes() {
         let id = JettyId::new(Eid(EID), 7, 1025);
         let mut queue = RJetty::new(id, TargetType::Jetty, TransMode::Rc);
-        (queue.order_type, queue.token_policy) = (OrderType::Ol, TokenPolicy::PlainText);
+        queue.order_type = OrderType::Ol;
+        queue.token_policy = TokenPolicy::PlainText;
         let descriptor = QueueDescriptor::new(queue, Token(0x0102_0304));
         assert_eq!(descriptor.to_bytes()[..], queue_bytes());
         assert_eq!(QueueDescriptor::from_bytes(&queue_bytes()), Ok(descriptor));
@@ -191,8 +214,12 @@ mod tests {
     #[test]
     fn a_segment_descriptor_has_the_documented_bytes() {
         let mut seg = Seg::default();
-        (seg.eid, seg.uasid, seg.va, seg.len) = (Eid(EID), 7, 0x1000, 0x20);
-        (seg.access, seg.token_policy) = (Access::READ | Access::WRITE, TokenPolicy::PlainText);
+        seg.eid = Eid(EID);
+        seg.uasid = 7;
+        seg.va = 0x1000;
+        seg.len = 0x20;
+        seg.access = Access::READ | Access::WRITE;
+        seg.token_policy = TokenPolicy::PlainText;
         seg.token_id = 9;
         let descriptor = SegmentDescriptor::new(seg, Token(0x0102_0304));
         let bytes = [

@@ -6,7 +6,7 @@ use urma_provider_api::{
     JettyGrpCfg, JettyGrpHandle, JettyGrpInfo, RJetty, TargetType, TokenPolicy,
 };
 
-use crate::segment::{policy_and_token, random_token};
+use crate::segment::{policy_of, random_token};
 use crate::{Context, GroupPolicy, JettyId, QueueDescriptor, Result, Token, TransMode};
 
 /// Several RM jetties under one address. They [join](crate::JettyBuilder::group) as they are built.
@@ -83,7 +83,8 @@ impl JettyGroupBuilder<'_> {
 
     /// The token that senders must show, or `None` to ask for none; a random one unless set.
     pub fn token(mut self, token: Option<Token>) -> Self {
-        (self.cfg.token_policy, self.cfg.token) = policy_and_token(token);
+        self.cfg.token_policy = policy_of(token);
+        self.cfg.token = token.unwrap_or_default();
         self
     }
 

@@ -1,6 +1,5 @@
 //! Peers' queues and segments.
 
-use std::marker::PhantomData;
 use std::sync::Arc;
 
 use urma_provider_api::{
@@ -69,8 +68,9 @@ impl Target {
         self.0.info.remote.id
     }
 
+    /// How [`Context::raw_ops`] names it.
     #[inline]
-    pub(crate) fn handle(&self) -> TargetHandle {
+    pub fn handle(&self) -> TargetHandle {
         self.0.info.handle
     }
 }
@@ -89,11 +89,11 @@ impl Drop for QueueImport {
     }
 }
 
-/// An imported segment.
+/// An imported segment. It stays imported until the requests that name it have been polled.
 #[derive(Clone)]
-pub struct RemoteSegment(Arc<SegmentImport>);
+pub struct RemoteSegment(pub(crate) Arc<SegmentImport>);
 
-struct SegmentImport {
+pub(crate) struct SegmentImport {
     handle: TargetSegHandle,
     descriptor: SegmentDescriptor,
     context: Context,
@@ -110,12 +110,14 @@ impl RemoteSegment {
     pub fn at(&self, offset: usize) -> RemoteAddr<'_> {
         RemoteAddr {
             seg: self.handle().into(),
+            import: Some(self),
             ..self.0.descriptor.at(offset)
         }
     }
 
+    /// How [`Context::raw_ops`] names it.
     #[inline]
-    pub(crate) fn handle(&self) -> TargetSegHandle {
+    pub fn handle(&self) -> TargetSegHandle {
         self.0.handle
     }
 }
@@ -131,7 +133,7 @@ impl Drop for SegmentImport {
 
 impl SegmentDescriptor {
     /// The place `offset` bytes into the segment, without importing it: C's `user_tseg`. It serves
-    /// for the data of a WRITE or a READ, and not for atomics (SEG-11).
+    /// for the data of a WRITE or a READ, and not for atomics (SEG-11), nor on a bonding device.
     #[inline]
     pub fn at(&self, offset: usize) -> RemoteAddr<'static> {
         RemoteAddr {
@@ -141,7 +143,7 @@ impl SegmentDescriptor {
                 token_policy: self.seg.token_policy,
                 token: self.token,
             },
-            import: PhantomData,
+            import: None,
         }
     }
 }
@@ -151,7 +153,7 @@ impl SegmentDescriptor {
 pub struct RemoteAddr<'a> {
     addr: u64,
     seg: RemoteSeg,
-    import: PhantomData<&'a RemoteSegment>,
+    pub(crate) import: Option<&'a RemoteSegment>,
 }
 
 impl RemoteAddr<'_> {

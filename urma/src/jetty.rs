@@ -8,11 +8,12 @@ use urma_provider_api::{
     TargetType,
 };
 
-use crate::jfc::Attachment;
-use crate::post::{self, Sender};
+use crate::jfc::{Attachment, Taken};
+use crate::ledger::{Harvest, Ledger};
+use crate::post::{Receiver, RecvHandle, SendHandle, Sender};
 use crate::{
-    Buffers, Context, Cr, JettyGroup, JettyId, JettyState, Jfc, Jfr, ListError, QueueDescriptor,
-    Request, Result, Target, jfs,
+    Buffer, Buffers, Context, Cr, Failure, JettyGroup, JettyId, JettyState, Jfc, Jfr, ListError,
+    QueueDescriptor, Result, Target, jfs,
 };
 
 /// A send queue and a JFR under one address, which addresses other jetties and groups.
@@ -80,23 +81,56 @@ impl Jetty {
         self.jfr().describe(self.id(), TargetType::Jetty)
     }
 
-    /// Posts a request. A full queue is ENOMEM: poll, and try again.
+    send_queue_posts!();
+
     #[inline]
-    pub fn post(&self, request: Request<'_>) -> Result<()> {
-        let queue = Sender::Jetty(self.handle());
-        post::send_one(self.context(), queue, &self.0.records.ledger, &request)
+    pub(crate) fn sender(&self) -> Sender<'_> {
+        Sender {
+            context: self.context(),
+            handle: SendHandle::Jetty(self.handle()),
+            ledger: self.ledger(),
+        }
     }
 
-    /// Posts several requests. Those before a refused one are posted (POST-2).
-    pub fn post_list(&self, requests: &[Request<'_>]) -> Result<(), ListError> {
-        let queue = Sender::Jetty(self.handle());
-        post::send(self.context(), queue, &self.0.records.ledger, requests)
+    #[inline]
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.0.records.ledger
+    }
+
+    /// The JFCs of its requests and of its receives.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn jfcs(&self) -> [&Jfc; 2] {
+        let recv_jfc = self.0.recv_records.as_ref().map(|records| &records.jfc);
+        [&self.0.records.jfc, recv_jfc.unwrap_or(self.jfr().jfc())]
     }
 
     /// Posts a receive to its JFR, where any jetty that shares that may consume it (NEW-10).
+    ///
+    /// On a bonding device, bind first: only then does the receive go to the port that faces the peer.
     #[inline]
     pub fn post_recv<'a>(&self, buffers: impl Into<Buffers<'a>>, user_ctx: u64) -> Result<()> {
-        self.jfr().post(buffers, user_ctx)
+        Ok(self.post_recv_list(&[(buffers.into(), user_ctx)])?)
+    }
+
+    /// Posts several receives, each with its `user_ctx`. Those before a refused one are posted.
+    pub fn post_recv_list(&self, receives: &[(Buffers<'_>, u64)]) -> Result<(), ListError> {
+        self.receiver()
+            .map_err(|error| error.at(0))?
+            .post_list(receives)
+    }
+
+    /// Offers all of a buffer's capacity for one message. [`Jfc::wait_owned`] gives it back.
+    pub fn post_recv_owned(&self, buffer: Buffer, user_ctx: u64) -> Result<(), Failure<Buffer>> {
+        match self.receiver() {
+            Ok(receiver) => receiver.post_owned(buffer, user_ctx),
+            Err(error) => Err(Failure::new(error, buffer)),
+        }
+    }
+
+    #[inline]
+    fn receiver(&self) -> Result<Receiver<'_>> {
+        self.ledger().check_open()?;
+        Ok(self.jfr().receiver(RecvHandle::Jetty(self.handle())))
     }
 
     /// Ties an RC jetty to the one peer that all its requests go to.
@@ -152,15 +186,23 @@ impl Jetty {
     pub fn set_state(&self, state: JettyState) -> Result<()> {
         let _no_posts = self.0.records.ledger.lock();
         let attr = JettyAttr::new(Some(state), None);
-        self.context().ops().modify_jetty(self.handle(), &attr)
+        self.context().ops().modify_jetty(self.handle(), &attr)?;
+        if state == JettyState::Ready {
+            self.ledger().set_closed(false);
+        }
+        Ok(())
     }
 
     /// Takes back the requests that it never took up, as WR_UNHANDLED, and returns how many. Gives
     /// 0 until the marker has been polled (ST-12).
     pub fn flush(&self, crs: &mut [Cr]) -> Result<usize> {
+        Ok(self.flush_into(crs, &mut Harvest::default())?.shown)
+    }
+
+    pub(crate) fn flush_into(&self, crs: &mut [Cr], harvest: &mut Harvest) -> Result<Taken> {
         let room = crs.len().min(self.cfg().depth as usize);
         let flush = |crs: &mut [Cr]| self.context().ops().flush_jetty(self.handle(), crs);
-        self.0.records.flush(&mut crs[..room], flush)
+        self.0.records.flush(&mut crs[..room], harvest, flush)
     }
 
     delete_batch!(delete_jetty_batch, prepare: Inner::unbind_if_bound);

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+#[cfg(feature = "tokio")]
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use urma_provider_api::{JfcAttr, JfcCfg, JfcHandle, JfcInfo, Opt, OptValue};
 
-use crate::ledger::{self, Ledger};
-use crate::{Context, Cr, CrStatus, Error, Jfce, Result, Status};
+use crate::ledger::{self, Harvest, Ledger};
+use crate::{Completion, Context, Cr, CrStatus, Error, Jfce, Result, Status};
 
 /// Empty polls before a wait goes to sleep: about as long as falling asleep and waking take.
 const POLLS_BEFORE_SLEEP: u32 = 64;
@@ -26,6 +28,9 @@ struct Inner {
     jfce: Option<Jfce>,
     /// Present if the JFCE is private. An event wakes one thread, so only one may sleep on it.
     sleeper: Option<Mutex<()>>,
+    /// Whether a task polls it.
+    #[cfg(feature = "tokio")]
+    driven: AtomicBool,
     context: Context,
     deleted: bool,
 }
@@ -55,6 +60,8 @@ impl Jfc {
             ledgers: Mutex::default(),
             jfce,
             sleeper: private.then(Mutex::default),
+            #[cfg(feature = "tokio")]
+            driven: AtomicBool::new(false),
             context: context.clone(),
             deleted: false,
         })))
@@ -82,23 +89,69 @@ impl Jfc {
         self.context().ops().get_jfc_opt(self.handle(), opt)
     }
 
-    /// Takes the records that are there, up to `crs.len()`, and returns how many.
+    /// Takes records, up to `crs.len()`, and returns how many. Only 0 says that there are no more.
+    ///
+    /// It drops the buffers that their requests own; [`wait_owned`](Self::wait_owned) returns them.
     pub fn poll(&self, crs: &mut [Cr]) -> Result<usize> {
-        let ledgers = self.0.ledgers.lock();
-        let count = self.context().ops().poll_jfc(self.handle(), crs)?;
-        for run in crs[..count].chunk_by_mut(|a, b| Ledger::id_in(a) == Ledger::id_in(b)) {
-            match Ledger::id_in(&run[0]).map(|id| ledgers.get(&id)) {
-                Some(Some((ledger, _))) => ledger.lock().settle(run),
-                Some(None) => run.iter_mut().for_each(ledger::disown),
-                None => {}
+        self.reap(crs, &mut Harvest::default())
+    }
+
+    /// Polls until there is a record that the caller may see, or none at all.
+    fn reap(&self, crs: &mut [Cr], harvest: &mut Harvest) -> Result<usize> {
+        loop {
+            let taken = self.poll_once(crs, harvest)?;
+            if taken.shown > 0 || taken.all == 0 {
+                return Ok(taken.shown);
             }
         }
-        Ok(count)
+    }
+
+    /// Settles what one poll of the provider gives, and leaves in `crs` what the caller may see.
+    #[inline]
+    pub(crate) fn poll_once(&self, crs: &mut [Cr], harvest: &mut Harvest) -> Result<Taken> {
+        let ledgers = self.0.ledgers.lock();
+        let all = self.context().ops().poll_jfc(self.handle(), crs)?;
+        let (mut next, mut shown) = (0, 0);
+        while next < all {
+            let id = Ledger::id_in(&crs[next]);
+            let mut entries = id
+                .and_then(|id| ledgers.get(&id))
+                .map(|(ledger, _)| ledger.lock());
+            while next < all && Ledger::id_in(&crs[next]) == id {
+                let is_shown = match &mut entries {
+                    Some(entries) => entries.settle(&mut crs[next], harvest),
+                    None => ledger::report_unowned(&mut crs[next], harvest),
+                };
+                keep_if(is_shown, crs, next, &mut shown);
+                next += 1;
+            }
+            if let Some(entries) = &mut entries {
+                entries.release_settled();
+            }
+        }
+        Ok(Taken { all, shown })
     }
 
     /// Like [`poll`](Self::poll), but waits for the first record. Returns 0 after `timeout`.
     pub fn wait(&self, crs: &mut [Cr], timeout: Duration) -> Result<usize> {
-        let count = self.poll(crs)?;
+        self.wait_for(crs, &mut Harvest::default(), timeout)
+    }
+
+    /// Like [`wait`](Self::wait), but appends up to 32 records to `completions`, each with the
+    /// [`Buffer`](crate::Buffer) that its request owned. A timeout of zero only polls.
+    pub fn wait_owned(
+        &self,
+        completions: &mut Vec<Completion>,
+        timeout: Duration,
+    ) -> Result<usize> {
+        let mut harvest = Harvest::collecting(std::mem::take(completions));
+        let count = self.wait_for(&mut [Cr::default(); 32], &mut harvest, timeout);
+        *completions = harvest.completions.take().unwrap_or_default();
+        count
+    }
+
+    fn wait_for(&self, crs: &mut [Cr], harvest: &mut Harvest, timeout: Duration) -> Result<usize> {
+        let count = self.reap(crs, harvest)?;
         if count > 0 || crs.is_empty() || timeout.is_zero() {
             return Ok(count);
         }
@@ -109,9 +162,9 @@ impl Jfc {
             let left = timeout.saturating_sub(ops.now().duration_since(start));
             let count = if left.is_zero() || polls < POLLS_BEFORE_SLEEP {
                 polls += 1;
-                self.poll(crs)?
+                self.reap(crs, harvest)?
             } else {
-                self.rest_and_poll(crs, left)?
+                self.rest_and_poll(crs, harvest, left)?
             };
             if count > 0 || left.is_zero() {
                 return Ok(count);
@@ -119,10 +172,16 @@ impl Jfc {
         }
     }
 
-    fn rest_and_poll(&self, crs: &mut [Cr], timeout: Duration) -> Result<usize> {
+    fn rest_and_poll(
+        &self,
+        crs: &mut [Cr],
+        harvest: &mut Harvest,
+        timeout: Duration,
+    ) -> Result<usize> {
+        harvest.wake();
         let (Some(sleeper), Some(jfce)) = (&self.0.sleeper, &self.0.jfce) else {
             std::thread::yield_now();
-            return self.poll(crs);
+            return self.reap(crs, harvest);
         };
         let Some(_sleeping) = sleeper.try_lock() else {
             drop(sleeper.try_lock_for(timeout));
@@ -130,11 +189,11 @@ impl Jfc {
         };
         self.arm(false)?;
         // A record that came before the arming may raise no event (JFC-10).
-        let count = self.poll(crs)?;
+        let count = self.reap(crs, harvest)?;
         // Taking an event even then keeps those of unneeded armings from piling up.
         let event = jfce.wait(if count > 0 { Duration::ZERO } else { timeout });
         match count {
-            0 => event.and_then(|_| self.poll(crs)),
+            0 => event.and_then(|_| self.reap(crs, harvest)),
             _ => Ok(count),
         }
     }
@@ -187,6 +246,48 @@ impl Jfc {
     }
 }
 
+/// A task's hold on a JFC, whose events it takes.
+#[cfg(feature = "tokio")]
+pub(crate) struct Driven(pub(crate) Jfc);
+
+#[cfg(feature = "tokio")]
+impl Driven {
+    /// Also gives the JFCE.
+    pub(crate) fn new(jfc: &Jfc) -> Result<(Self, Jfce)> {
+        let (Some(_), Some(jfce)) = (&jfc.0.sleeper, &jfc.0.jfce) else {
+            return Err(Error::invalid(
+                "an async jetty needs JFCs from `Jfc::new`, with events of their own",
+            ));
+        };
+        match jfc.0.driven.swap(true, Ordering::Relaxed) {
+            true => Err(Error::invalid("the JFC belongs to another async jetty")),
+            false => Ok((Self(jfc.clone()), jfce.clone())),
+        }
+    }
+}
+
+#[cfg(feature = "tokio")]
+impl Drop for Driven {
+    fn drop(&mut self) {
+        self.0.0.driven.store(false, Ordering::Relaxed);
+    }
+}
+
+/// How many records the provider gave, and how many of them the caller may see.
+pub(crate) struct Taken {
+    pub(crate) all: usize,
+    pub(crate) shown: usize,
+}
+
+/// Moves a record up behind the `kept` ones.
+#[inline]
+fn keep_if(keep: bool, crs: &mut [Cr], index: usize, kept: &mut usize) {
+    if keep && index != *kept {
+        crs[*kept] = crs[index];
+    }
+    *kept += usize::from(keep);
+}
+
 debug_as!(Jfc, |jfc| jfc.0.info.id);
 
 impl Drop for Inner {
@@ -210,13 +311,18 @@ impl Attachment {
     pub(crate) fn flush(
         &self,
         crs: &mut [Cr],
+        harvest: &mut Harvest,
         flush: impl FnOnce(&mut [Cr]) -> Result<usize>,
-    ) -> Result<usize> {
+    ) -> Result<Taken> {
         let _no_polls = self.jfc.0.ledgers.lock();
         let mut entries = self.ledger.lock();
-        let count = flush(crs)?;
-        entries.settle(&mut crs[..count]);
-        Ok(count)
+        let (all, mut shown) = (flush(crs)?, 0);
+        for index in 0..all {
+            let is_shown = entries.settle(&mut crs[index], harvest);
+            keep_if(is_shown, crs, index, &mut shown);
+        }
+        entries.release_settled();
+        Ok(Taken { all, shown })
     }
 }
 

@@ -7,11 +7,12 @@ use urma_provider_api::{
 };
 
 use crate::jfc::Attachment;
-use crate::ledger::Ledger;
-use crate::segment::{policy_and_token, random_token};
+use crate::ledger::{Ledger, Order};
+use crate::post::{Receiver, RecvHandle};
+use crate::segment::{policy_of, random_token};
 use crate::{
-    Buffers, Context, JettyId, Jfc, JfrState, ListError, QueueDescriptor, Result, Token, TpType,
-    TransMode, device, post,
+    Buffer, Buffers, Context, Failure, JettyId, Jfc, JfrState, ListError, QueueDescriptor, Result,
+    Token, TpType, TransMode, device,
 };
 
 /// A receive queue, which a [`Jfs`](crate::Jfs) can address and any number of jetties can share.
@@ -65,6 +66,9 @@ impl Jfr {
     }
 
     /// Offers `buffers` for one message. A full queue is ENOMEM.
+    ///
+    /// A bonding device puts it on its first port, whichever faces the sender. There, post through a
+    /// bound jetty with [`Jetty::post_recv`](crate::Jetty::post_recv).
     #[inline]
     pub fn post<'a>(&self, buffers: impl Into<Buffers<'a>>, user_ctx: u64) -> Result<()> {
         Ok(self.post_list(&[(buffers.into(), user_ctx)])?)
@@ -72,7 +76,28 @@ impl Jfr {
 
     /// Posts several receives, each with its `user_ctx`. Those before a refused one are posted.
     pub fn post_list(&self, receives: &[(Buffers<'_>, u64)]) -> Result<(), ListError> {
-        post::receive(self.context(), self.handle(), self.ledger(), receives)
+        self.receiver(RecvHandle::Jfr(self.handle()))
+            .post_list(receives)
+    }
+
+    /// Offers all of a buffer's capacity for one message. [`Jfc::wait_owned`] gives it back.
+    pub fn post_owned(&self, buffer: Buffer, user_ctx: u64) -> Result<(), Failure<Buffer>> {
+        self.receiver(RecvHandle::Jfr(self.handle()))
+            .post_owned(buffer, user_ctx)
+    }
+
+    #[inline]
+    pub(crate) fn receiver(&self, handle: RecvHandle) -> Receiver<'_> {
+        Receiver {
+            context: self.context(),
+            handle,
+            ledger: self.ledger(),
+        }
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(crate) fn jfc(&self) -> &Jfc {
+        &self.0.records.jfc
     }
 
     /// Reads one of its options (OPT-2).
@@ -166,7 +191,8 @@ impl JfrBuilder<'_> {
 
     /// The token that senders must show, or `None` to ask for none; a random one unless set.
     pub fn token(mut self, token: Option<Token>) -> Self {
-        (self.cfg.token_policy, self.cfg.token) = policy_and_token(token);
+        self.cfg.token_policy = policy_of(token);
+        self.cfg.token = token.unwrap_or_default();
         self
     }
 
@@ -197,7 +223,7 @@ impl JfrBuilder<'_> {
             _ => device::check_tp_type(self.tp_type)?,
         };
         let depth = self.cfg.depth.min(context.attr().cap.max_jfr_depth);
-        let records = self.jfc.attach(&Ledger::new(depth, false))?;
+        let records = self.jfc.attach(&Ledger::new(depth, Order::Any))?;
         let info = context.ops().create_jfr(&self.cfg)?;
         Ok(Jfr(Arc::new(Inner {
             info,

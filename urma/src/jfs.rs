@@ -7,12 +7,9 @@ use urma_provider_api::{
 };
 
 use crate::jfc::Attachment;
-use crate::ledger::Ledger;
-use crate::post::{self, Sender};
-use crate::{
-    Context, Cr, Error, JettyId, JettyState, Jfc, ListError, Request, Result, Status, TpType,
-    TransMode,
-};
+use crate::ledger::{Harvest, Ledger, Order};
+use crate::post::{SendHandle, Sender};
+use crate::{Context, Cr, Error, JettyId, JettyState, Jfc, Result, Status, TpType, TransMode};
 
 /// A standalone RM or UM send queue, which addresses JFRs.
 ///
@@ -54,17 +51,15 @@ impl Jfs {
         &self.0.info.cfg
     }
 
-    /// Posts a request. A full queue is ENOMEM: poll, and try again.
-    #[inline]
-    pub fn post(&self, request: Request<'_>) -> Result<()> {
-        let queue = Sender::Jfs(self.handle());
-        post::send_one(self.context(), queue, &self.0.records.ledger, &request)
-    }
+    send_queue_posts!();
 
-    /// Posts several requests. Those before a refused one are posted (POST-2).
-    pub fn post_list(&self, requests: &[Request<'_>]) -> Result<(), ListError> {
-        let queue = Sender::Jfs(self.handle());
-        post::send(self.context(), queue, &self.0.records.ledger, requests)
+    #[inline]
+    fn sender(&self) -> Sender<'_> {
+        Sender {
+            context: self.context(),
+            handle: SendHandle::Jfs(self.handle()),
+            ledger: &self.0.records.ledger,
+        }
     }
 
     /// Reads one of its options (OPT-2).
@@ -89,7 +84,12 @@ impl Jfs {
     pub fn flush(&self, crs: &mut [Cr]) -> Result<usize> {
         let room = crs.len().min(self.cfg().depth as usize);
         let flush = |crs: &mut [Cr]| self.context().ops().flush_jfs(self.handle(), crs);
-        self.0.records.flush(&mut crs[..room], flush)
+        let harvest = &mut Harvest::default();
+        Ok(self
+            .0
+            .records
+            .flush(&mut crs[..room], harvest, flush)?
+            .shown)
     }
 
     delete_batch!(delete_jfs_batch);
@@ -178,8 +178,14 @@ pub(crate) fn default_cfg(jfc: &Jfc, mode: TransMode, tp_type: TpType) -> JfsCfg
 /// Gives a send queue that is about to be created its ledger.
 pub(crate) fn attach_ledger(jfc: &Jfc, cfg: &JfsCfg) -> Result<Arc<Attachment>> {
     let depth = cfg.depth.min(jfc.context().attr().cap.max_jfs_depth);
-    let in_order = !cfg.flags.contains(JfsFlags::OUTORDER_COMP);
-    jfc.attach(&Ledger::new(depth, in_order))
+    let order = if cfg.flags.contains(JfsFlags::OUTORDER_COMP) {
+        Order::Any
+    } else if jfc.context().is_bonding() {
+        Order::PerPort
+    } else {
+        Order::Posting
+    };
+    jfc.attach(&Ledger::new(depth, order))
 }
 
 pub(crate) fn no_state() -> Error {

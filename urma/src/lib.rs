@@ -9,11 +9,12 @@
 //! |---|---|---|
 //! | completion queue, and its channel of events | [`Jfc`], [`Jfce`] | CQ, completion channel |
 //! | send queue, receive queue, and both under one address | [`Jfs`], [`Jfr`], [`Jetty`] | SQ, SRQ, QP |
-//! | registered memory | [`Segment`] | MR |
+//! | registered memory | [`Segment`]; with one owner, [`Buffer`] | MR |
 //! | a peer's queue and memory, once imported | [`Target`], [`RemoteSegment`] | AH, address and rkey |
 //! | work request, and its completion record | [`Request`], [`Cr`] | WR, WC |
 //!
 //! [`cm`] connects jetties between processes, and [`stream`] is a byte stream on top of URMA.
+//! With the `tokio` feature, `aio` has all of it as futures. The `serde` feature serialises descriptors.
 //! [`soft`] injects faults and simulates networks, for tests.
 //!
 //! A call that is refused gives an [`Error`], with URMA's [`Status`] and a reason. A request that
@@ -26,13 +27,18 @@
 #[macro_use]
 mod macros;
 
+#[cfg(feature = "tokio")]
+pub mod aio;
 pub mod cm;
 pub mod stream;
 
+mod buffer;
 mod context;
 mod descriptor;
 mod device;
+mod failure;
 mod group;
+mod handshake;
 mod import;
 mod init;
 mod jetty;
@@ -45,15 +51,18 @@ mod memory;
 #[cfg(doctest)]
 mod misuse;
 mod notifier;
+mod payload;
 mod post;
 mod request;
 mod segment;
 mod select;
 mod sys;
 
+pub use buffer::{Buffer, Carried, Completion, Pool};
 pub use context::Context;
 pub use descriptor::{QueueDescriptor, SegmentDescriptor};
 pub use device::{DeviceChoice, EidChoice};
+pub use failure::Failure;
 pub use group::{JettyGroup, JettyGroupBuilder};
 pub use import::{RemoteAddr, RemoteSegment, Target};
 pub use init::Urma;
@@ -62,8 +71,10 @@ pub use jfc::Jfc;
 pub use jfce::Jfce;
 pub use jfr::{Jfr, JfrBuilder};
 pub use jfs::{Jfs, JfsBuilder};
+pub use memory::Memory;
 pub use notifier::{Notice, Notifier};
-pub use request::{Buffers, Payload, Request};
+pub use payload::{Buffers, Payload};
+pub use request::Request;
 pub use segment::{Segment, SegmentBuilder, Slice, TokenId};
 pub use select::{Options, ProviderChoice};
 

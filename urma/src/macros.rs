@@ -56,6 +56,30 @@ macro_rules! send_queue_setters {
     };
 }
 
+/// Declares the posts that a JFS and a jetty share, over their `sender`.
+macro_rules! send_queue_posts {
+    () => {
+        /// Posts a request. A full queue is ENOMEM: poll, and try again.
+        #[inline]
+        pub fn post(&self, request: crate::Request<'_>) -> Result<()> {
+            self.sender().post(&request)
+        }
+
+        /// Posts several requests. Those before a refused one are posted (POST-2).
+        pub fn post_list(&self, requests: &[crate::Request<'_>]) -> Result<(), crate::ListError> {
+            self.sender().post_list(requests)
+        }
+
+        /// Posts a request that owns its buffer, which [`Jfc::wait_owned`] gives back.
+        pub fn post_owned(
+            &self,
+            request: crate::Request<'_, crate::Buffer>,
+        ) -> Result<(), crate::Failure<crate::Buffer>> {
+            self.sender().post_owned(request)
+        }
+    };
+}
+
 /// Implements `Debug` for a shared object by showing one expression about it.
 macro_rules! debug_as {
     ($name:ident, |$this:ident| $shown:expr) => {

@@ -14,7 +14,8 @@ macro_rules! program {
         concat!(
             "use urma::*;\n",
             "fn program(jetty: Jetty, segment: Segment, remote: RemoteSegment,\n",
-            "    mut bytes: Vec<u8>, client: cm::ConnectRequest) {\n",
+            "    mut bytes: Vec<u8>, client: cm::ConnectRequest,\n",
+            "    mut buffer: Buffer, awaited: aio::Jetty) {\n",
             $($line, "\n",)*
             "}\n",
         )
@@ -76,6 +77,54 @@ misuse! {
         wrong "let view: &[u8] = &segment;"
         right "segment.read(0, &mut bytes); let view: &[u8] = &bytes;"
         "assert!(!view.is_empty());"
+
+    a_buffer_is_used_in_flight:
+        "let request = buffer.read_from(remote.at(0));"
+        wrong "buffer[0] = 1;"
+        right ""
+        "jetty.post_owned(request).unwrap();"
+
+    plain_bytes_outlast_the_post_of_their_buffer:
+        "let view: &[u8] = &buffer;"
+        wrong "jetty.post_recv_owned(buffer, 0).unwrap();"
+        right ""
+        "assert!(!view.is_empty());"
+
+    a_buffer_is_in_two_requests:
+        "let request = buffer.read_from(remote.at(0));"
+        wrong "jetty.post_owned(request.clone()).unwrap();"
+        right ""
+        "jetty.post_owned(request).unwrap();"
+
+    a_buffer_is_lent_to_a_request:
+        ""
+        wrong "jetty.post(Request::read(&buffer, remote.at(0))).unwrap();"
+        right "jetty.post_owned(buffer.read_from(remote.at(0))).unwrap();"
+        ""
+
+    a_buffer_is_reused_after_its_future_is_dropped:
+        ""
+        wrong "drop(awaited.perform(buffer.read_from(remote.at(0))));"
+        right "drop(awaited.perform(Request::read(&segment, remote.at(0))));"
+        "buffer.fill(0);"
+
+    a_vec_is_used_while_it_is_registered:
+        "let own = Segment::builder_with(jetty.context(), bytes).build().unwrap();"
+        wrong ""
+        right "bytes = own.into_memory().unwrap().downcast().unwrap();"
+        "bytes.clear();"
+
+    borrowed_bytes_are_registered:
+        ""
+        wrong "let memory = &mut bytes[..];"
+        right "let memory = bytes;"
+        "Segment::builder_with(jetty.context(), memory).build().unwrap();"
+
+    a_segment_is_used_after_its_memory_came_back:
+        "let request = Request::send(&segment);"
+        wrong "segment.into_memory().unwrap();"
+        right ""
+        "jetty.post(request).unwrap();"
 
     a_client_is_answered_twice:
         ""

@@ -2,86 +2,11 @@
 
 use urma_provider_api::{Op, SendWr, Sge, TargetHandle, WrFlags};
 
-use crate::{AtomicOp, PlaceOrder, RemoteAddr, RemoteSegment, Segment, Slice, Target};
-
-/// Registered memory for a request to fill: a [`Slice`], a list of them, or a whole [`Segment`].
-#[derive(Clone, Copy, Debug)]
-pub struct Buffers<'a>(List<'a>);
-
-#[derive(Clone, Copy, Debug)]
-enum List<'a> {
-    One(Slice<'a>),
-    Many(&'a [Slice<'a>]),
-}
-
-impl<'a> Buffers<'a> {
-    /// No memory at all: a receive for an empty message or a WRITE_IMM.
-    pub const NONE: Self = Self(List::Many(&[]));
-
-    #[inline]
-    pub(crate) fn slices(&self) -> &[Slice<'a>] {
-        match &self.0 {
-            List::One(slice) => std::slice::from_ref(slice),
-            List::Many(slices) => slices,
-        }
-    }
-}
-
-impl<'a> From<Slice<'a>> for Buffers<'a> {
-    #[inline]
-    fn from(slice: Slice<'a>) -> Self {
-        Self(List::One(slice))
-    }
-}
-
-impl<'a> From<&'a Segment> for Buffers<'a> {
-    #[inline]
-    fn from(segment: &'a Segment) -> Self {
-        segment.slice(..).into()
-    }
-}
-
-impl<'a> From<&'a [Slice<'a>]> for Buffers<'a> {
-    #[inline]
-    fn from(slices: &'a [Slice<'a>]) -> Self {
-        Self(List::Many(slices))
-    }
-}
-
-impl<'a, const N: usize> From<&'a [Slice<'a>; N]> for Buffers<'a> {
-    #[inline]
-    fn from(slices: &'a [Slice<'a>; N]) -> Self {
-        Self(List::Many(slices))
-    }
-}
-
-/// What a SEND or WRITE carries: anything that makes [`Buffers`], or [`inline`](Self::inline) bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct Payload<'a> {
-    pub(crate) buffers: Buffers<'a>,
-    pub(crate) inline: &'a [u8],
-}
-
-impl<'a> Payload<'a> {
-    /// Ordinary bytes, which are copied during the post; at most the queue's `max_inline_data`.
-    #[inline]
-    pub const fn inline(bytes: &'a [u8]) -> Self {
-        Self {
-            buffers: Buffers::NONE,
-            inline: bytes,
-        }
-    }
-}
-
-impl<'a, T: Into<Buffers<'a>>> From<T> for Payload<'a> {
-    #[inline]
-    fn from(buffers: T) -> Self {
-        Self {
-            buffers: buffers.into(),
-            inline: &[],
-        }
-    }
-}
+use crate::ledger::{ClaimKey, Needs};
+use crate::{
+    AtomicOp, Buffer, Buffers, Carried, Payload, PlaceOrder, RemoteAddr, RemoteSegment, Slice,
+    Target,
+};
 
 #[derive(Clone, Copy, Debug)]
 enum Kind<'a> {
@@ -100,10 +25,11 @@ enum Kind<'a> {
 /// A request for a [`Jetty`](crate::Jetty) or a [`Jfs`](crate::Jfs) to post.
 ///
 /// Unless changed, it is signalled and unordered, and its `user_ctx` is 0. It borrows its memory
-/// only until it is posted; the queue then keeps the segments alive by itself.
+/// only until it is posted; the queue then keeps the segments alive by itself. One that is made from
+/// a [`Buffer`] owns that instead, until its record gives it back.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "a request does nothing until it is posted"]
-pub struct Request<'a> {
+pub struct Request<'a, B = ()> {
     kind: Kind<'a>,
     pub(crate) local: Payload<'a>,
     pub(crate) target: Option<&'a Target>,
@@ -111,6 +37,8 @@ pub struct Request<'a> {
     place_order: PlaceOrder,
     target_hint: u8,
     pub(crate) user_ctx: u64,
+    pub(crate) claim: Option<ClaimKey>,
+    carried: B,
 }
 
 impl<'a> Request<'a> {
@@ -124,6 +52,8 @@ impl<'a> Request<'a> {
             place_order: PlaceOrder::None,
             target_hint: 0,
             user_ctx: 0,
+            claim: None,
+            carried: (),
         }
     }
 
@@ -133,13 +63,17 @@ impl<'a> Request<'a> {
         Self::new(Kind::Send, message)
     }
 
-    /// A SEND whose receive record carries `imm`.
+    /// A SEND whose receive record carries `imm`. A bonding device keeps only its low 20 bits, or
+    /// 16 in release B081.
     #[inline]
     pub fn send_imm(message: impl Into<Payload<'a>>, imm: u64) -> Self {
         Self::new(Kind::SendImm(imm), message)
     }
 
     /// A SEND that also revokes the token id of the target's `segment` (OP-4).
+    ///
+    /// A bonding device would deliver the message and revoke nothing, so there the post is refused.
+    /// What revokes a segment on every device is for its owner to drop it.
     #[inline]
     pub fn send_invalidate(message: impl Into<Payload<'a>>, segment: &'a RemoteSegment) -> Self {
         Self::new(Kind::SendInvalidate(segment), message)
@@ -151,7 +85,8 @@ impl<'a> Request<'a> {
         Self::new(Kind::Write(to), data)
     }
 
-    /// A WRITE that also consumes a receive, whose record carries `imm`.
+    /// A WRITE that also consumes a receive, whose record carries `imm`, as far as
+    /// [`send_imm`](Self::send_imm) does.
     #[inline]
     pub fn write_imm(data: impl Into<Payload<'a>>, to: RemoteAddr<'a>, imm: u64) -> Self {
         Self::new(Kind::WriteImm(to, imm), data)
@@ -189,11 +124,64 @@ impl<'a> Request<'a> {
     }
 
     /// Does nothing but complete, which frees the slots of the unsignalled requests before it.
+    /// A bonding device refuses it.
     #[inline]
     pub fn nop() -> Self {
         Self::new(Kind::Nop, Buffers::NONE)
     }
+}
 
+/// Requests that own their buffer, and move as many bytes as it is long. They are always signalled.
+impl Buffer {
+    #[inline]
+    fn request(self, kind: Kind<'_>) -> Request<'_, Self> {
+        Request::new(kind, Buffers::NONE).carrying(self).0
+    }
+
+    /// [`Request::send`] of its bytes.
+    #[inline]
+    pub fn send<'a>(self) -> Request<'a, Self> {
+        self.request(Kind::Send)
+    }
+
+    /// [`Request::send_imm`] of its bytes.
+    #[inline]
+    pub fn send_imm<'a>(self, imm: u64) -> Request<'a, Self> {
+        self.request(Kind::SendImm(imm))
+    }
+
+    /// [`Request::write`] of its bytes.
+    #[inline]
+    pub fn write_to(self, to: RemoteAddr<'_>) -> Request<'_, Self> {
+        self.request(Kind::Write(to))
+    }
+
+    /// [`Request::write_imm`] of its bytes.
+    #[inline]
+    pub fn write_imm_to(self, to: RemoteAddr<'_>, imm: u64) -> Request<'_, Self> {
+        self.request(Kind::WriteImm(to, imm))
+    }
+
+    /// [`Request::read`] into it.
+    #[inline]
+    pub fn read_from(self, from: RemoteAddr<'_>) -> Request<'_, Self> {
+        self.request(Kind::Read(from))
+    }
+
+    /// [`Request::cas`], with this as `old`.
+    #[inline]
+    pub fn cas(self, word: RemoteAddr<'_>, compare: u128, swap: u128) -> Request<'_, Self> {
+        self.request(Kind::Cas(word, compare, swap))
+    }
+
+    /// [`Request::atomic`], with this as `old`.
+    #[inline]
+    pub fn atomic(self, op: AtomicOp, word: RemoteAddr<'_>, operand: u64) -> Request<'_, Self> {
+        self.request(Kind::Atomic(op, word, operand))
+    }
+}
+
+impl<'a, B> Request<'a, B> {
     /// Names the target. RM and UM need one; RC ignores it and uses the bound one.
     #[inline]
     pub fn to(mut self, target: &'a Target) -> Self {
@@ -251,13 +239,85 @@ impl<'a> Request<'a> {
         self
     }
 
+    pub(crate) fn into_carried(self) -> B {
+        self.carried
+    }
+
+    /// Exchanges what it carries.
+    #[inline]
+    fn carrying<C>(self, carried: C) -> (Request<'a, C>, B) {
+        let request = Request {
+            kind: self.kind,
+            local: self.local,
+            target: self.target,
+            flags: self.flags,
+            place_order: self.place_order,
+            target_hint: self.target_hint,
+            user_ctx: self.user_ctx,
+            claim: self.claim,
+            carried,
+        };
+        (request, self.carried)
+    }
+}
+
+/// A request that needs a record of its own, apart from its buffer.
+pub(crate) struct Parcel<'a> {
+    pub(crate) request: Request<'a>,
+    pub(crate) buffer: Option<Buffer>,
+}
+
+impl<'a> Parcel<'a> {
+    #[inline]
+    pub(crate) fn new(request: Request<'a, impl Carried>) -> Self {
+        let (request, carried) = request.signalled(true).carrying(());
+        let buffer = carried.into_buffer();
+        Self { request, buffer }
+    }
+
+    /// The request, with the buffer as its memory.
+    #[inline]
+    pub(crate) fn borrowed(&self) -> Request<'_> {
+        let mut request = self.request;
+        if let Some(buffer) = &self.buffer {
+            request.local = buffer.slice().into();
+        }
+        request
+    }
+}
+
+impl Request<'_> {
+    #[inline]
+    pub(crate) fn invalidates(&self) -> bool {
+        matches!(self.kind, Kind::SendInvalidate(_))
+    }
+
+    #[inline]
+    pub(crate) fn needs(&self) -> Needs<'_> {
+        let remote = match self.kind {
+            Kind::Send | Kind::SendImm(_) | Kind::Nop => [None, None],
+            Kind::SendInvalidate(segment) => [Some(segment), None],
+            Kind::Write(at)
+            | Kind::WriteImm(at, _)
+            | Kind::Read(at)
+            | Kind::Cas(at, ..)
+            | Kind::Atomic(_, at, _) => [at.import, None],
+            Kind::WriteNotify(to, notify, _) => [to.import, notify.import],
+        };
+        Needs {
+            slices: self.local.buffers.slices(),
+            target: self.target,
+            remote,
+        }
+    }
+
     /// The provider's form, given the SGEs of `self.local`.
     #[inline]
     pub(crate) fn lower<'s>(
         &self,
         sges: &'s [Sge],
         target: Option<TargetHandle>,
-        user_ctx: u64,
+        ticket: u64,
     ) -> SendWr<'s> {
         let len = sges.iter().fold(0, |sum, sge| sge.len.saturating_add(sum));
         let op = match self.kind {
@@ -300,7 +360,8 @@ impl<'a> Request<'a> {
             },
             Kind::Nop => Op::Nop,
         };
-        let mut wr = SendWr::new(op, target, user_ctx);
+        let mut wr = SendWr::new(op, target, ticket);
+        wr.shown_ctx = Some(self.user_ctx);
         wr.flags = self.flags;
         wr.flags.set(WrFlags::INLINE, !self.local.inline.is_empty());
         wr.place_order = self.place_order;

@@ -6,16 +6,22 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use urma_provider_api::{SegCfg, SegInfo, Sge, TokenIdFlags, TokenIdInfo, TokenPolicy};
+use urma_provider_api::{SegCfg, SegHandle, SegInfo, Sge, TokenIdFlags, TokenIdInfo, TokenPolicy};
 
-use crate::memory::Memory;
-use crate::{Access, Context, Error, Result, SegmentDescriptor, Token, sys};
+use crate::{
+    Access, Context, Error, Failure, Memory, Result, SegmentDescriptor, Status, Token, memory,
+};
 
-/// Registered memory, which starts as page-aligned zeros and is freed with the segment.
+/// udma registers only memory that starts at a multiple of this (SEG-14).
+const PAGE: u64 = 4096;
+
+/// Registered memory: page-aligned zeros, or [memory of your own](Self::builder_with).
 ///
 /// A peer or a posted request may change it at any moment, so it never lends out `&[u8]`. Copy in
 /// and out with [`write`](Self::write) and [`read`](Self::read), or use its atomic
-/// [`words`](Self::words).
+/// [`words`](Self::words). A [`Buffer`](crate::Buffer) has plain bytes.
+///
+/// Only its own context's queues can post it, and peers reach it only through those queues.
 ///
 /// It is unregistered once every clone has gone and every request that uses it has been polled.
 #[derive(Clone)]
@@ -37,13 +43,49 @@ impl Segment {
 
     /// Prepares to register `len` bytes.
     pub fn builder(context: &Context, len: usize) -> SegmentBuilder<'_> {
-        SegmentBuilder {
-            context,
-            len,
-            access: Access::LOCAL_ONLY,
-            token: Some(random_token()),
-            token_id: None,
-        }
+        SegmentBuilder::new(context, len)
+    }
+
+    /// Prepares to register a `Vec<u8>`, a boxed slice, a mapping or other [`Memory`], in place.
+    ///
+    /// ```
+    /// # let context = urma::Urma::init()?.open()?;
+    /// let segment = urma::Segment::builder_with(&context, vec![1_u8, 2, 3]).build()?;
+    /// segment.write(1, &[7]);
+    /// let bytes: Vec<u8> = segment.into_memory()?.downcast().unwrap();
+    /// assert_eq!(bytes, [1, 7, 3]);
+    /// # Ok::<(), urma::Error>(())
+    /// ```
+    pub fn builder_with(
+        context: &Context,
+        memory: impl Into<Memory>,
+    ) -> SegmentBuilder<'_, Memory> {
+        SegmentBuilder::new(context, memory.into())
+    }
+
+    /// Unregisters it, and gives its memory back. That is EAGAIN while it has a clone, or a request
+    /// or a receive that has not been polled.
+    pub fn into_memory(self) -> Result<Memory, Failure<Self>> {
+        let registration = Arc::try_unwrap(self.0).map_err(|registration| {
+            let reason = "the segment has a clone, or a request or a receive still uses it";
+            Failure::new(Error::new(Status::EAGAIN, reason), Self(registration))
+        })?;
+        let memory = registration.memory.clone();
+        drop(registration);
+        Arc::into_inner(memory).ok_or_else(|| {
+            let reason = "the device refused to unregister the segment, so its memory is leaked";
+            Failure::new(Error::new(Status::FAIL, reason), None)
+        })
+    }
+
+    /// How [`Context::raw_ops`] names it.
+    pub fn handle(&self) -> SegHandle {
+        self.0.info.handle
+    }
+
+    #[inline]
+    pub(crate) fn start(&self) -> *mut u8 {
+        self.0.memory.start()
     }
 
     /// Its context.
@@ -87,7 +129,11 @@ impl Segment {
     /// Bytes after the last whole word are left out.
     ///
     /// To wait for a peer's WRITE, spin on a word with `Ordering::Acquire`.
+    ///
+    /// # Panics
+    /// If it is memory of your own that does not start at a multiple of 8.
     #[inline]
+    #[track_caller]
     pub fn words(&self) -> &[AtomicU64] {
         self.0.memory.words()
     }
@@ -134,18 +180,28 @@ impl Drop for Registration {
     }
 }
 
-/// How to register a [`Segment`].
+/// How to register a [`Segment`]: of a length to allocate, or of [`Memory`].
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct SegmentBuilder<'a> {
+pub struct SegmentBuilder<'a, M = usize> {
     context: &'a Context,
-    len: usize,
+    memory: M,
     access: Access,
     token: Option<Token>,
     token_id: Option<&'a TokenId>,
 }
 
-impl<'a> SegmentBuilder<'a> {
+impl<'a, M> SegmentBuilder<'a, M> {
+    fn new(context: &'a Context, memory: M) -> Self {
+        Self {
+            context,
+            memory,
+            access: Access::LOCAL_ONLY,
+            token: Some(random_token()),
+            token_id: None,
+        }
+    }
+
     /// What peers may do: `READ`, `READ | WRITE` or `READ | WRITE | ATOMIC`; nothing unless set.
     pub fn access(mut self, access: Access) -> Self {
         self.access = access;
@@ -163,27 +219,59 @@ impl<'a> SegmentBuilder<'a> {
         self.token_id = Some(token_id);
         self
     }
+}
 
+impl SegmentBuilder<'_> {
     /// Allocates and registers the memory.
     pub fn build(self) -> Result<Segment> {
-        if self.len == 0 {
-            return Err(Error::invalid("a segment needs a length of at least 1"));
+        let builder = SegmentBuilder {
+            context: self.context,
+            memory: Memory::zeroed(self.memory)?,
+            access: self.access,
+            token: self.token,
+            token_id: self.token_id,
+        };
+        Ok(builder.build()?)
+    }
+}
+
+impl SegmentBuilder<'_, Memory> {
+    /// Registers the memory, or gives it back with the error.
+    pub fn build(self) -> Result<Segment, Failure<Memory>> {
+        if self.memory.is_empty() {
+            return Err(Failure::new(memory::too_short(), self.memory));
         }
-        let memory = Memory::new(self.len)
-            .map_err(|error| sys::failure(&format!("allocate {} bytes", self.len), &error))?;
-        let mut cfg = SegCfg::new(memory.addr(), self.len as u64, self.access);
-        (cfg.token_policy, cfg.token) = policy_and_token(self.token);
+        let mut cfg = SegCfg::new(self.memory.addr(), self.memory.len() as u64, self.access);
+        cfg.token_policy = policy_of(self.token);
+        cfg.token = self.token.unwrap_or_default();
         cfg.token_id = self.token_id.map(|id| id.0.info.handle);
-        // SAFETY: `Registration` keeps the memory mapped until it is unregistered, or for ever if
-        // that fails, and `Memory` hands out only atomics.
-        let info = unsafe { self.context.ops().register_seg(&cfg) }?;
-        Ok(Segment(Arc::new(Registration {
-            info,
-            token: cfg.token,
-            memory: Arc::new(memory),
-            token_id: self.token_id.cloned(),
-            context: self.context.clone(),
-        })))
+        // SAFETY: `Registration` keeps the memory until it is unregistered, or for ever if that
+        // fails, and shared `Memory` hands out only atomics.
+        match unsafe { self.context.ops().register_seg(&cfg) } {
+            Ok(info) => Ok(Segment(Arc::new(Registration {
+                info,
+                token: cfg.token,
+                memory: Arc::new(self.memory),
+                token_id: self.token_id.cloned(),
+                context: self.context.clone(),
+            }))),
+            Err(error) => Err(Failure::new(explain(error, cfg.va), self.memory)),
+        }
+    }
+}
+
+/// liburma gives no reason for a refusal, so this names the likeliest.
+fn explain(error: Error, addr: u64) -> Error {
+    match addr % PAGE {
+        0 => error,
+        past => Error::new(
+            error.status(),
+            format!(
+                "{}; the memory starts {past} bytes past a 4 KiB boundary, an alignment that udma \
+                 refuses: use a mapping or `Memory::zeroed`",
+                error.reason()
+            ),
+        ),
     }
 }
 
@@ -212,7 +300,8 @@ impl Slice<'_> {
     }
 }
 
-/// A token id, for segments that one SEND_INVALIDATE should revoke together (SEG-6).
+/// A token id for several segments to share (SEG-6), so that they use up only one of the device's.
+/// A SEND_INVALIDATE of one of them revokes them all.
 #[derive(Clone)]
 pub struct TokenId(Arc<Allocation>);
 
@@ -222,7 +311,9 @@ struct Allocation {
 }
 
 impl TokenId {
-    /// Allocates an id. To use it for several segments, pass [`TokenIdFlags::MULTI_SEG`].
+    /// Allocates an id. Pass no flags: that gives the device's default kind, which on udma serves
+    /// any number of page-aligned segments. [`TokenIdFlags::MULTI_SEG`] asks for the same kind, but
+    /// is refused unless the device reports the feature (SEG-5).
     pub fn new(context: &Context, flags: TokenIdFlags) -> Result<Self> {
         let info = match flags.is_empty() {
             true => context.ops().alloc_token_id(),
@@ -251,9 +342,9 @@ pub(crate) fn random_token() -> Token {
     Token(rand::random())
 }
 
-pub(crate) fn policy_and_token(token: Option<Token>) -> (TokenPolicy, Token) {
+pub(crate) fn policy_of(token: Option<Token>) -> TokenPolicy {
     match token {
-        Some(token) => (TokenPolicy::PlainText, token),
-        None => (TokenPolicy::None, Token(0)),
+        Some(_) => TokenPolicy::PlainText,
+        None => TokenPolicy::None,
     }
 }

@@ -44,6 +44,12 @@ impl SoftProvider {
         Self(Arc::new(Shared::new(fabric, config)))
     }
 
+    /// Whether it is a node of a simulated network, where nothing happens in real time.
+    #[doc(hidden)] // For the futures of the `urma` crate.
+    pub fn is_simulated(&self) -> bool {
+        !self.0.fabric.is_real()
+    }
+
     /// Replaces the faults, in open contexts too. Their times and counts start anew.
     pub fn set_faults(&self, faults: Faults) -> Result<()> {
         self.0.set_faults(faults)

@@ -2,15 +2,19 @@
 
 use std::collections::VecDeque;
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::time::{Duration, Instant};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::config::check_private_data;
-use super::handshake::Awaiting;
-use super::reactor::{Done, Reactor};
-use super::{Config, ConnectRequest, Connection, Error, ErrorKind, Event, Result, link};
+use super::config::{Config, check_private_data};
+use super::connection::Connection;
+use super::queues::Queues;
+use super::request::{Answer, ConnectRequest, Outcome};
 use crate::Context;
+use crate::handshake::{Error, Handshakes, Result, Turn, Wait};
+use crate::sys::Bell;
 
 /// Connects to a listener, and waits up to `config.timeout` for its answer.
 ///
@@ -21,45 +25,34 @@ pub fn connect(
     config: &Config,
     private_data: &[u8],
 ) -> Result<Connection> {
-    let reactor = Reactor::new()?;
-    reactor.start_connect(context, addr, config, private_data)?;
-    established(&reactor)
-}
-
-/// Waits for the end of a reactor's only handshake.
-pub(super) fn established(reactor: &Reactor<Awaiting>) -> Result<Connection> {
-    match reactor.finish()?.into_event() {
-        Event::Established { connection, .. } => Ok(connection),
-        Event::Rejected { error, .. }
-        | Event::Unreachable { error, .. }
-        | Event::Error { error, .. } => Err(error),
-        Event::Request { .. } | Event::Disconnected { .. } => {
-            unreachable!("this reactor neither listens nor watches")
-        }
-    }
+    let handshakes = Handshakes::new()?;
+    handshakes.start_connect(context, addr, config, private_data)?;
+    handshakes.finish()?.establish()
 }
 
 /// A listening socket. Its handshakes advance, all at once, while a thread waits on it.
 ///
 /// A client whose handshake fails is logged and skipped; an [`EventChannel`](super::EventChannel)
-/// reports those too.
+/// reports those too. Its descriptor is readable when a call with a zero timeout has work to do.
 pub struct Listener {
-    reactor: Reactor<Awaiting>,
+    handshakes: Arc<Handshakes<Queues>>,
     addr: SocketAddr,
     /// Acceptances that were acknowledged while the caller was waiting for a request.
     established: Mutex<VecDeque<Connection>>,
+    /// Readable while there are any.
+    bell: Bell,
 }
 
 impl Listener {
     /// Binds and listens. Port 0 takes any free port.
     pub fn bind(context: &Context, addr: impl ToSocketAddrs, config: &Config) -> Result<Self> {
-        let reactor = Reactor::new()?;
-        let (_, addr) = reactor.start_listen(context, addr, config)?;
-        let established = Mutex::default();
+        let handshakes = Arc::new(Handshakes::new()?);
+        let (_, addr) = handshakes.start_listen(context, addr, config)?;
         Ok(Self {
-            reactor,
+            handshakes,
             addr,
-            established,
+            established: Mutex::default(),
+            bell: Bell::new().map_err(Error::waiting)?,
         })
     }
 
@@ -72,8 +65,14 @@ impl Listener {
     pub fn request(&self, timeout: Duration) -> Result<ConnectRequest> {
         let mut wait = Wait::new(self.addr, timeout);
         loop {
-            if let Some(request) = self.advance(&mut wait)? {
-                return Ok(request);
+            match self.handshakes.try_next()?.map(Turn::advance) {
+                Some(Ok(Outcome::Request(request))) => {
+                    return Ok(request.through(Arc::downgrade(&self.handshakes)));
+                }
+                Some(Ok(Outcome::Established(connection))) => self.set_aside(connection),
+                Some(Ok(Outcome::Ended)) => {}
+                Some(Err(error)) => wait.skip(error),
+                None => wait.sleep([self.as_fd()])?,
             }
         }
     }
@@ -82,61 +81,55 @@ impl Listener {
     /// `Duration::MAX` waits for ever.
     pub fn accept(&self, private_data: &[u8], timeout: Duration) -> Result<Connection> {
         check_private_data(private_data)?;
+        self.accept_with(timeout, |_| Answer::Accept(private_data.to_vec()))
+    }
+
+    /// Answers every client as `decide` says, and returns the first whose handshake finishes. That
+    /// may be one that an earlier call accepted.
+    pub fn accept_with(
+        &self,
+        timeout: Duration,
+        mut decide: impl FnMut(&mut ConnectRequest) -> Answer,
+    ) -> Result<Connection> {
         let mut wait = Wait::new(self.addr, timeout);
         loop {
-            if let Some(connection) = self.established.lock().pop_front() {
+            if let Some(connection) = self.take_set_aside() {
                 return Ok(connection);
             }
-            if let Some(request) = self.advance(&mut wait)?
-                && let Err(error) = self.reactor.start_accept(request, private_data)
-            {
-                wait.skip(error);
+            match self.handshakes.try_next()?.map(Turn::advance) {
+                Some(Ok(Outcome::Request(mut request))) => {
+                    let answer = decide(&mut request);
+                    if let Err(error) = request.answer(&self.handshakes, &answer) {
+                        wait.skip(error);
+                    }
+                }
+                Some(Ok(Outcome::Established(connection))) => return Ok(connection),
+                Some(Ok(Outcome::Ended)) => {}
+                Some(Err(error)) => wait.skip(error),
+                None => wait.sleep([self.as_fd(), self.bell.as_fd()])?,
             }
         }
     }
 
-    /// Takes one step of one handshake.
-    fn advance(&self, wait: &mut Wait) -> Result<Option<ConnectRequest>> {
-        match wait.next(&self.reactor)?.into_event() {
-            Event::Request { request, .. } => return Ok(Some(request)),
-            Event::Established { connection, .. } => self.established.lock().push_back(connection),
-            Event::Error { error, .. } => wait.skip(error),
-            _ => {}
+    fn set_aside(&self, connection: Connection) {
+        let mut established = self.established.lock();
+        established.push_back(connection);
+        self.bell.ring();
+    }
+
+    fn take_set_aside(&self) -> Option<Connection> {
+        let mut established = self.established.lock();
+        if established.len() == 1 {
+            self.bell.clear();
         }
-        Ok(None)
+        established.pop_front()
     }
 }
 
 debug_as!(Listener, |listener| listener.addr);
 
-/// One call's wait for a client. Since failed clients are skipped, its timeout names the last.
-pub(crate) struct Wait {
-    addr: SocketAddr,
-    deadline: Instant,
-    last_failure: Option<Error>,
-}
-
-impl Wait {
-    pub(crate) fn new(addr: SocketAddr, timeout: Duration) -> Self {
-        Self {
-            addr,
-            deadline: link::deadline(timeout),
-            last_failure: None,
-        }
-    }
-
-    pub(crate) fn next<T>(&self, reactor: &Reactor<T>) -> Result<Done<T>> {
-        reactor.next(self.deadline)?.ok_or_else(|| {
-            let mut message = format!("no client connected to {} in time", self.addr);
-            if let Some(error) = &self.last_failure {
-                message += &format!("; the last attempt failed: {error}");
-            }
-            Error::new(ErrorKind::TimedOut, message)
-        })
-    }
-
-    pub(crate) fn skip(&mut self, error: Error) {
-        tracing::warn!(%error, listener = %self.addr, "a client's handshake failed");
-        self.last_failure = Some(error);
+impl AsFd for Listener {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.handshakes.as_fd()
     }
 }

@@ -1,18 +1,17 @@
 //! Listening and connecting from an event loop.
 
 use std::net::{SocketAddr, ToSocketAddrs};
-use std::os::fd::{AsRawFd, RawFd};
-use std::sync::{Arc, Weak};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::handshake::Awaiting;
-use super::reactor::{Key, Reactor};
-use super::{Config, ConnectRequest, Connection, Error, Result, link};
-use crate::Context;
-
-/// Names an [`Operation`], and the connection that comes of it, in the events of its channel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Id(pub(super) Key);
+use super::config::Config;
+use super::connection::Connection;
+use super::operation::{Id, Operation};
+use super::queues::Queues;
+use super::request::{ConnectRequest, Outcome};
+use crate::handshake::{Error, ErrorKind, Handshakes, Key, Result};
+use crate::{Context, sys};
 
 /// What an [`EventChannel`] reports.
 #[derive(Debug)]
@@ -66,42 +65,17 @@ pub enum Event {
     },
 }
 
-/// A listen, connect or accept on an [`EventChannel`]. Dropping it stops it, and discards its
-/// events; that does not affect a connection that has been reported.
-#[must_use = "dropping it cancels the operation"]
-pub struct Operation {
-    key: Key,
-    reactor: Weak<Reactor<Awaiting>>,
-}
-
-impl Operation {
-    /// The id in its events.
-    pub fn id(&self) -> Id {
-        Id(self.key)
-    }
-}
-
-debug_as!(Operation, |operation| operation.key);
-
-impl Drop for Operation {
-    fn drop(&mut self) {
-        if let Some(reactor) = self.reactor.upgrade() {
-            reactor.cancel(self.key);
-        }
-    }
-}
-
 /// Runs any number of listeners, handshakes and connections behind one descriptor, with no thread.
 ///
 /// The descriptor is readable when there is work to do, timeouts included. Then call
 /// [`next_event`](Self::next_event) with a zero timeout until it gives `None`, which it may do at
 /// once. The descriptor suits mio's `SourceFd`, `poll` and epoll.
-pub struct EventChannel(Arc<Reactor<Awaiting>>);
+pub struct EventChannel(Arc<Handshakes<Queues>>);
 
 impl EventChannel {
     /// Creates a channel. Dropping it stops its operations, and leaves its connections working.
     pub fn new() -> Result<Self> {
-        Ok(Self(Arc::new(Reactor::new()?)))
+        Ok(Self(Arc::new(Handshakes::new()?)))
     }
 
     /// Binds and listens, and also returns the address: port 0 takes any free port.
@@ -129,31 +103,43 @@ impl EventChannel {
 
     /// Starts to accept a client, which may have come through any listener.
     pub fn accept(&self, request: ConnectRequest, private_data: &[u8]) -> Result<Operation> {
-        Ok(self.operation(self.0.start_accept(request, private_data)?))
+        Ok(self.operation(request.start_accept(&self.0, private_data)?))
     }
 
     /// Does the work that is due, and returns the next event, or `None` after `timeout`.
     pub fn next_event(&self, timeout: Duration) -> Result<Option<Event>> {
-        let Some(done) = self.0.next(link::deadline(timeout))? else {
+        let Some(turn) = self.0.next(sys::deadline(timeout))? else {
             return Ok(None);
         };
-        let mut event = done.into_event();
-        if let Event::Established { id, connection } = &mut event {
-            match self.0.watch(connection.link.clone(), Awaiting::End(*id)) {
-                Ok(key) => connection.watch = Some(self.operation(key)),
-                Err(error) => event = Event::Error { id: *id, error },
+        let id = Id(turn.key());
+        let event = turn.advance().and_then(|outcome| match outcome {
+            Outcome::Request(request) => Ok(Event::Request { id, request }),
+            Outcome::Established(mut connection) => {
+                let key = self.0.watch(connection.side_channel().clone(), id.0)?;
+                connection.keep_watch(self.operation(key));
+                Ok(Event::Established { id, connection })
             }
-        }
-        Ok(Some(event))
+            Outcome::Ended => Ok(Event::Disconnected { id }),
+        });
+        Ok(Some(event.unwrap_or_else(|error| match error.kind() {
+            ErrorKind::Rejected => Event::Rejected { id, error },
+            ErrorKind::Unreachable => Event::Unreachable { id, error },
+            _ => Event::Error { id, error },
+        })))
     }
 
     fn operation(&self, key: Key) -> Operation {
-        let reactor = Arc::downgrade(&self.0);
-        Operation { key, reactor }
+        Operation::new(&self.0, key)
     }
 }
 
 debug_as!(EventChannel, |channel| channel.as_raw_fd());
+
+impl AsFd for EventChannel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
 
 impl AsRawFd for EventChannel {
     fn as_raw_fd(&self) -> RawFd {

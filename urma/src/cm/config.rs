@@ -1,14 +1,11 @@
 //! The settings of a connection.
 
-use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::message::MIN_BLOCK_SIZE;
-use super::{Error, ErrorKind, Result};
+use crate::handshake::{
+    Error, ErrorKind, MAX_PRIVATE_DATA, MIN_BLOCK_SIZE, Result, Sizes, check_range,
+};
 use crate::{Context, Jfce, TpType, TransMode};
-
-/// The most private data that a request, an acceptance or a rejection can carry, in bytes.
-pub const MAX_PRIVATE_DATA: usize = 2048;
 
 /// How to make connections. A value out of range is refused before anything is sent.
 #[derive(Clone, Debug)]
@@ -102,28 +99,7 @@ impl Config {
     }
 }
 
-/// The queue and block sizes that a peer announced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Sizes {
-    /// Its [`Config::send_depth`].
-    pub send_depth: u32,
-    /// Its [`Config::recv_depth`].
-    pub recv_depth: u32,
-    /// Its [`Config::block_size`].
-    pub block_size: u32,
-}
-
-pub(crate) fn check_range(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<()> {
-    if range.contains(&value) {
-        return Ok(());
-    }
-    let (least, most) = range.into_inner();
-    let message = format!("{name} is {value}, but must be from {least} to {most}");
-    Err(Error::new(ErrorKind::InvalidInput, message))
-}
-
-pub(super) fn check_private_data(data: &[u8]) -> Result<()> {
+pub(crate) fn check_private_data(data: &[u8]) -> Result<()> {
     let len = u32::try_from(data.len()).unwrap_or(u32::MAX);
     check_range(
         "the private data's length",

@@ -20,7 +20,7 @@
 //!
 //! // The client reads it.
 //! let connection = cm::connect(&context, addr, &config, b"")?;
-//! let remote = SegmentDescriptor::from_bytes(connection.private_data())?;
+//! let remote = context.import_segment(&SegmentDescriptor::from_bytes(connection.private_data())?)?;
 //! let local = Segment::new(&context, 5)?;
 //! connection.post(Request::read(&local, remote.at(0)))?;
 //! connection.send_jfc().complete(timeout)?;
@@ -34,18 +34,16 @@ mod blocking;
 mod channel;
 mod config;
 mod connection;
-mod error;
-mod handshake;
-pub(crate) mod link;
-pub(crate) mod message;
-pub(crate) mod reactor;
+mod operation;
+mod queues;
+mod request;
 
-pub(crate) use blocking::Wait;
+pub use crate::handshake::{Error, ErrorKind, MAX_PRIVATE_DATA, Result, Sizes};
 pub use blocking::{Listener, connect};
-pub use channel::{Event, EventChannel, Id, Operation};
-pub(crate) use config::check_range;
-pub use config::{Config, MAX_PRIVATE_DATA, Sizes};
+pub use channel::{Event, EventChannel};
+pub use config::Config;
 pub use connection::Connection;
-pub use error::{Error, ErrorKind, Result};
-pub use handshake::ConnectRequest;
-pub(crate) use handshake::failure;
+pub use operation::{Id, Operation};
+pub use request::{Answer, ConnectRequest};
+#[cfg(feature = "tokio")]
+pub(crate) use {config::check_private_data, queues::Queues, request::Outcome};

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use urma_provider_api::DeviceCap;
 
-use super::flow::{CONTROL_RECEIVES, CONTROL_SENDS};
-use crate::cm::message::MIN_BLOCK_SIZE;
-use crate::cm::{Error, ErrorKind, Result, check_range};
+use super::header::{CONTROL_RECEIVES, CONTROL_SENDS};
+use crate::handshake::{Error, ErrorKind, MIN_BLOCK_SIZE, Result, check_range};
 
 /// How an [`Endpoint`](super::Endpoint) makes streams. A value out of range is refused at once.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,7 +14,7 @@ pub struct Config {
     /// Whether to use TCP when URMA will not work, or to fail. Default: true.
     pub fallback: bool,
     /// The size of a block, and so of the longest message: from 64 bytes to the device's longest
-    /// SEND. Between peers that differ, the smaller holds. Default: 32 KiB.
+    /// SEND. Between peers that differ, the smaller holds, and over CTP a message is at most 4 KiB. Default: 32 KiB.
     pub block_size: u32,
     /// How many blocks a stream may have in flight, and how many it lets its peer send ahead of the
     /// reader. Default: 16.

@@ -4,22 +4,14 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 
-use super::Config;
-use super::pool::{Block, Pool};
-use crate::cm::message::Offer;
-use crate::cm::{Result, Sizes};
-use crate::{Buffers, Cr, CrOpcode, CrStatus, Jetty, Jfc, Jfce, Jfr, Payload, Request, TransMode};
+use super::config::Config;
+use super::header::{CONTROL_RECEIVES, CONTROL_SENDS, Format, Header, KNOWS_SHORT};
+use super::pool::{Block, BlockPool};
+use crate::handshake::{Error, ErrorKind, Offer, Result, Service, Side, SideChannel, Sizes};
+use crate::{
+    Buffers, Cr, CrOpcode, CrStatus, Jetty, Jfc, Jfce, Jfr, Payload, Request, TpType, TransMode,
+};
 
-/// Receives beyond the window, for messages without data. Credits go alone only by half windows, so
-/// at most two such messages are unread; the third is the end.
-pub(super) const CONTROL_RECEIVES: u32 = 3;
-/// Send slots beyond the window: two for credits, one for the end, one to wake a reader.
-pub(super) const CONTROL_SENDS: u32 = 4;
-
-/// The immediate value holds the message's number in its upper half, these flags, and credits.
-const END: u64 = 1 << 31;
-/// With the end: the sender's jetty is about to go, so anything sent to it would fail.
-const LEAVING: u64 = 1 << 30;
 /// Messages up to this long move into the block before them, and so give their credit back at once.
 const MERGE_LIMIT: usize = 2048;
 
@@ -27,7 +19,8 @@ const MERGE_LIMIT: usize = 2048;
 enum Sent {
     Data { block: Block, borrowed: bool },
     Credits,
-    Other,
+    Probe,
+    End { leaving: bool },
 }
 
 /// Received bytes that have not been read.
@@ -37,13 +30,15 @@ struct Unread {
     end: usize,
 }
 
-pub(super) struct Flow {
+pub(crate) struct Flow {
     // The jetty owns the JFR, and comes first so that both are gone before the blocks are reused.
     jetty: Jetty,
-    pub(super) jfc: Jfc,
-    pub(super) jfce: Jfce,
-    pool: Arc<Pool>,
+    pub(crate) jfc: Jfc,
+    pub(crate) jfce: Jfce,
+    pub(super) pool: Arc<BlockPool>,
     window: u32,
+    format: Format,
+    records: u64,
 
     /// The stream's own block to send from, which lets it go on when the pool is empty.
     spare: Option<Block>,
@@ -68,31 +63,75 @@ pub(super) struct Flow {
     failure: Option<(io::ErrorKind, String)>,
 }
 
+impl Side for Flow {
+    const SERVICE: Service = Service::Stream;
+    const MIN_RECEIVES: u32 = CONTROL_RECEIVES + 1;
+    type Joined = Self;
+    type Server = ();
+
+    fn offer(&self) -> Offer {
+        Offer {
+            sizes: Sizes {
+                send_depth: self.window,
+                recv_depth: self.window + CONTROL_RECEIVES,
+                block_size: self.max_message as u32,
+            },
+            jetty: self.jetty.descriptor(),
+            private_data: vec![KNOWS_SHORT],
+        }
+    }
+
+    fn join(mut self, peer: Offer) -> Result<Self> {
+        if peer
+            .private_data
+            .first()
+            .is_none_or(|known| known & KNOWS_SHORT == 0)
+        {
+            if self.jetty.context().is_bonding() {
+                let message = "the peer's release needs immediate values of 64 bits, which a bonding device does not carry";
+                return Err(Error::new(ErrorKind::Incompatible, message));
+            }
+            self.format = Format::WIDE;
+        }
+        peer.take_up(&self.jetty)?;
+        // Only a bound jetty puts receives on the port of a bonding device that faces the peer.
+        for (index, block) in self.receives.iter().enumerate() {
+            self.jetty
+                .post_recv(block.slice(block.size()), index as u64)?;
+        }
+        self.max_message = self.max_message.min(peer.sizes.block_size as usize);
+        self.peer_window = peer.sizes.recv_depth - CONTROL_RECEIVES;
+        self.credits = self.peer_window;
+        Ok(self)
+    }
+}
+
 impl Flow {
-    /// Queues with all their receives posted, and no peer yet.
-    pub(super) fn new(pool: &Arc<Pool>, config: &Config) -> Result<Self> {
+    /// Queues with no peer yet.
+    pub(super) fn new(pool: &Arc<BlockPool>, config: &Config, tp_type: TpType) -> Result<Self> {
         let mut receives = pool.take(config.kept_blocks() as usize)?;
         let spare = receives.pop();
         let (sends, posted) = (config.window + CONTROL_SENDS, receives.len() as u32);
         let jfce = Jfce::new(pool.context())?;
         let jfc = Jfc::with_jfce(&jfce, sends + posted + 1)?;
-        let jfr = Jfr::builder(&jfc, TransMode::Rc).depth(posted).build()?;
+        let jfr = Jfr::builder(&jfc, TransMode::Rc).depth(posted);
+        let jfr = jfr.tp_type(tp_type).build()?;
         let jetty = Jetty::builder(&jfc, &jfr).depth(sends);
         let jetty = jetty.err_timeout(config.err_timeout).build()?;
-        for (index, block) in receives.iter().enumerate() {
-            jfr.post(block.slice(block.size()), index as u64)?;
-        }
+        let longest = pool.context().max_send_len(tp_type);
         Ok(Self {
             jetty,
             jfc,
             jfce,
             pool: pool.clone(),
             window: config.window,
+            format: Format::SHORT,
+            records: 0,
             spare,
             sent: VecDeque::with_capacity(sends as usize),
             data_in_flight: 0,
             credits_in_flight: 0,
-            max_message: config.block_size as usize,
+            max_message: longest.min(config.block_size.into()) as usize,
             peer_window: 0,
             credits: 0,
             next_sent: 0,
@@ -108,34 +147,28 @@ impl Flow {
         })
     }
 
-    pub(super) fn offer(&self) -> Offer {
-        Offer {
-            sizes: Sizes {
-                send_depth: self.window,
-                recv_depth: self.window + CONTROL_RECEIVES,
-                block_size: self.receives[0].size() as u32,
-            },
-            jetty: self.jetty.descriptor(),
-            private_data: Vec::new(),
-        }
-    }
-
-    pub(super) fn join(&mut self, peer: &Offer) -> Result<()> {
-        peer.take_up(&self.jetty)?;
-        self.max_message = self.max_message.min(peer.sizes.block_size as usize);
-        self.peer_window = peer.sizes.recv_depth.saturating_sub(CONTROL_RECEIVES);
-        self.credits = self.peer_window;
-        Ok(())
-    }
-
     /// Ends both directions. Bytes that have arrived can still be read. The first cause stands.
-    pub(super) fn fail(&mut self, kind: io::ErrorKind, cause: impl ToString) {
+    pub(crate) fn fail(&mut self, kind: io::ErrorKind, cause: impl ToString) {
         self.failure
             .get_or_insert_with(|| (kind, cause.to_string()));
     }
 
-    pub(super) fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.failure.is_some()
+    }
+
+    /// Fails it if the TCP connection has ended, or carries anything.
+    pub(crate) fn check_side_channel(&mut self, channel: &SideChannel) {
+        match channel.ending() {
+            Ok(None) => {}
+            Ok(Some(cause)) => self.fail(io::ErrorKind::ConnectionReset, cause),
+            Err(stray) => self.fail(io::ErrorKind::InvalidData, stray),
+        }
+    }
+
+    /// How many records it has handled. There may be more until a `progress` leaves this unchanged.
+    pub(crate) fn records(&self) -> u64 {
+        self.records
     }
 
     fn check(&self) -> io::Result<()> {
@@ -145,19 +178,37 @@ impl Flow {
         }
     }
 
-    /// Handles every record that is there.
-    pub(super) fn progress(&mut self) {
+    /// Handles records.
+    pub(crate) fn progress(&mut self) {
         let mut crs = [Cr::default(); 16];
         loop {
             let count = self.jfc.poll(&mut crs).unwrap_or_else(|error| {
                 self.fail(io::ErrorKind::Other, error);
                 0
             });
+            self.records += count as u64;
             crs[..count].iter().for_each(|cr| self.on_record(cr));
             if count < crs.len() {
                 return self.return_credits();
             }
         }
+    }
+
+    /// Handles every record that is there.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn drain(&mut self) {
+        let mut seen = None;
+        while seen.replace(self.records) != Some(self.records) {
+            self.progress();
+        }
+    }
+
+    #[cfg(feature = "tokio")]
+    pub(crate) fn unread_len(&self) -> usize {
+        self.unread
+            .iter()
+            .map(|unread| unread.end - unread.start)
+            .sum()
     }
 
     fn on_record(&mut self, cr: &Cr) {
@@ -177,7 +228,7 @@ impl Flow {
                     }
                 }
                 Some(Sent::Credits) => self.credits_in_flight -= 1,
-                Some(Sent::Other) | None => {}
+                Some(Sent::Probe | Sent::End { .. }) | None => {}
             }
         }
     }
@@ -191,20 +242,23 @@ impl Flow {
         if !fits || cr.opcode != Some(CrOpcode::SendWithImm) {
             return Err("something other than a stream's message");
         }
-        if (cr.imm_data >> 32) as u32 != self.next_received {
+        let header = self.format.decode(cr.imm_data);
+        if header.number != self.format.wrap(self.next_received) {
             return Err("a message out of order");
         }
         if len > 0 && self.peer_finished {
             return Err("data after the end");
         }
-        let credits = (cr.imm_data & (LEAVING - 1)) as u32;
+        let credits = header
+            .credits
+            .saturating_mul(self.format.credit_unit(self.peer_window));
         if credits > self.peer_window - self.credits {
             return Err("more credits than it has receives");
         }
         self.next_received = self.next_received.wrapping_add(1);
         self.credits += credits;
-        self.peer_finished |= cr.imm_data & END != 0;
-        self.peer_leaving |= cr.imm_data & (END | LEAVING) == END | LEAVING;
+        self.peer_finished |= header.end;
+        self.peer_leaving |= header.end && header.leaving;
         if len == 0 {
             self.repost(block);
         } else if self.read_closed || self.merge(block, len) {
@@ -258,55 +312,71 @@ impl Flow {
     fn return_credits(&mut self) {
         if self.credits_are_due() && self.credits_in_flight < 2 {
             self.credits_in_flight += 1;
-            self.send(Sent::Credits, 0, 0);
+            self.send(Sent::Credits, 0);
         }
     }
 
     /// Posts a message, which takes along the credits that are owed.
-    fn send(&mut self, sent: Sent, len: usize, flags: u64) {
+    fn send(&mut self, sent: Sent, len: usize) {
         if self.has_failed() || self.peer_leaving {
             return;
         }
-        let credits = std::mem::take(&mut self.credits_owed).min(self.window);
-        let imm = u64::from(self.next_sent) << 32 | flags | u64::from(credits);
+        let unit = self.format.credit_unit(self.window);
+        let owed = self.credits_owed.min(self.window);
+        self.credits_owed = owed % unit;
+        let imm = self.format.encode(Header {
+            number: self.next_sent,
+            end: matches!(sent, Sent::End { .. }),
+            leaving: matches!(sent, Sent::End { leaving: true }),
+            credits: owed / unit,
+        });
         self.next_sent = self.next_sent.wrapping_add(1);
         let payload: Payload<'_> = match &sent {
             Sent::Data { block, .. } => block.slice(len).into(),
-            Sent::Credits | Sent::Other => Buffers::NONE.into(),
+            Sent::Credits | Sent::Probe | Sent::End { .. } => Buffers::NONE.into(),
         };
-        let posted = self
-            .jetty
-            .post(Request::send_imm(payload, imm).comp_order(true));
-        self.enter(posted, sent);
-    }
-
-    fn enter(&mut self, posted: crate::Result<()>, sent: Sent) {
-        match posted {
+        // RC runs messages in order, and only this flag keeps their records so (ORD-4).
+        let request = Request::send_imm(payload, imm).comp_order(true);
+        match self.jetty.post(request) {
             Ok(()) => self.sent.push_back(sent),
             Err(error) => self.fail(io::ErrorKind::Other, error),
         }
     }
 
     /// Sends an empty message, whose completion shows that the peer's device can be reached.
-    pub(super) fn probe(&mut self) {
-        self.send(Sent::Other, 0, 0);
+    pub(crate) fn start_probe(&mut self) {
+        self.send(Sent::Probe, 0);
+    }
+
+    /// Whether the probe has arrived. If not, the JFCE gets an event when there is news.
+    pub(crate) fn check_probe(&mut self, is_late: bool) -> Result<bool> {
+        self.jfc.arm(false)?;
+        self.progress();
+        let cause = match self.is_delivered() {
+            Ok(false) if is_late => "it did not answer in time".into(),
+            Ok(is_delivered) => return Ok(is_delivered),
+            Err(error) => error.to_string(),
+        };
+        let message = format!("the server's device cannot be reached: {cause}");
+        Err(Error::new(ErrorKind::Incompatible, message))
     }
 
     /// Whether everything sent has arrived, or is no longer wanted.
-    pub(super) fn is_delivered(&self) -> io::Result<bool> {
+    pub(crate) fn is_delivered(&self) -> io::Result<bool> {
         self.check()
             .map(|()| self.sent.is_empty() || self.peer_leaving)
     }
 
     /// Reads what is there. `None` means that the caller must wait.
-    pub(super) fn read(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+    pub(crate) fn read(&mut self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
         let mut filled = 0;
         while filled < buffer.len()
             && let Some(unread) = self.unread.front_mut()
         {
             let len = (unread.end - unread.start).min(buffer.len() - filled);
             self.receives[unread.block].read(unread.start, &mut buffer[filled..][..len]);
-            (filled, unread.start) = (filled + len, unread.start + len);
+            filled += len;
+            unread.start += len;
             if unread.start == unread.end {
                 let block = unread.block;
                 self.unread.pop_front();
@@ -323,7 +393,7 @@ impl Flow {
     }
 
     /// Sends as much as the credits and the pool allow. `None` means that the caller must wait.
-    pub(super) fn write(&mut self, data: &[u8]) -> io::Result<Option<usize>> {
+    pub(crate) fn write(&mut self, data: &[u8]) -> io::Result<Option<usize>> {
         if self.write_closed {
             let cause = "the stream is shut down for writing";
             return Err(io::Error::new(io::ErrorKind::BrokenPipe, cause));
@@ -345,22 +415,22 @@ impl Flow {
             block.write(0, chunk);
             self.credits -= 1;
             self.data_in_flight += 1;
-            self.send(Sent::Data { block, borrowed }, chunk.len(), 0);
+            self.send(Sent::Data { block, borrowed }, chunk.len());
             self.check()?;
             written += chunk.len();
         }
         Ok((written > 0 || data.is_empty()).then_some(written))
     }
 
-    pub(super) fn close_write(&mut self, leaving: bool) {
+    pub(crate) fn close_write(&mut self, leaving: bool) {
         if !std::mem::replace(&mut self.write_closed, true) {
             self.progress();
-            self.send(Sent::Other, 0, if leaving { END | LEAVING } else { END });
+            self.send(Sent::End { leaving }, 0);
         }
     }
 
-    /// Discards what has come and what will come. With `wake`, also makes a record.
-    pub(super) fn close_read(&mut self, wake: bool) {
+    /// Discards what has come and what will come.
+    pub(super) fn close_read(&mut self) {
         if std::mem::replace(&mut self.read_closed, true) {
             return;
         }
@@ -368,8 +438,5 @@ impl Flow {
             self.consume(unread.block);
         }
         self.progress();
-        if wake && !self.has_failed() {
-            self.enter(self.jetty.post(Request::nop()), Sent::Other);
-        }
     }
 }

@@ -1,6 +1,6 @@
 //! Lets any number of threads wait on one [`Flow`], with no thread of its own.
 //!
-//! One waiter sleeps on the JFCE and the TCP connection, and wakes the others when it wakes. Only it
+//! One waiter sleeps on the JFCE, the TCP connection and a bell, and wakes the others when it wakes. Only it
 //! takes events, so a record that another thread polls first still wakes it.
 
 use std::io;
@@ -12,38 +12,39 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::flow::Flow;
-use crate::cm::link::{self, Link};
-use crate::sys;
+use crate::handshake::SideChannel;
+use crate::sys::{self, Bell};
 
 /// Empty polls before a waiter goes to sleep: about one round trip on one host.
 const POLLS_BEFORE_SLEEP: u32 = 24;
 
-pub(super) struct Pipe {
+pub(crate) struct Pipe {
     state: Mutex<State>,
     woken: Condvar,
-    link: Arc<Link>,
+    channel: Arc<SideChannel>,
     linger: Duration,
 }
 
 struct State {
     flow: Flow,
     armed: bool,
-    sleeping: bool,
+    /// The bell of the waiter that sleeps, if one does.
+    sleeper: Option<Arc<Bell>>,
     hung_up: bool,
 }
 
 impl Pipe {
-    pub(super) fn new(flow: Flow, link: Arc<Link>, linger: Duration) -> Self {
+    pub(crate) fn new(flow: Flow, channel: Arc<SideChannel>, linger: Duration) -> Self {
         let state = State {
             flow,
             armed: false,
-            sleeping: false,
+            sleeper: None,
             hung_up: false,
         };
         Self {
             state: Mutex::new(state),
             woken: Condvar::new(),
-            link,
+            channel,
             linger,
         }
     }
@@ -63,23 +64,25 @@ impl Pipe {
 
     pub(super) fn shutdown(&self, how: Shutdown) {
         let mut state = self.state.lock();
-        let sleeping = state.sleeping;
         self.change(&mut state, |flow| {
             if how != Shutdown::Read {
                 flow.close_write(false);
             }
             if how != Shutdown::Write {
-                flow.close_read(sleeping);
+                flow.close_read();
             }
         });
-        self.woken.notify_all();
+        // The sleeper wakes the others.
+        if let Some(bell) = &state.sleeper {
+            bell.ring();
+        }
     }
 
     /// Sends the end, and waits for all that was sent to arrive, since deleting the jetty would
     /// abandon it.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         let mut state = self.state.lock();
-        self.check_link(&mut state.flow);
+        state.flow.check_side_channel(&self.channel);
         self.change(&mut state, |flow| flow.close_write(true));
         drop(state);
         let delivered = |flow: &mut Flow| Ok(flow.is_delivered()?.then_some(()));
@@ -87,7 +90,7 @@ impl Pipe {
             tracing::debug!(%error, "a stream closed before its end arrived");
         }
         // Before the jetty goes, so that a peer that closes next finds out in time.
-        drop(self.link.socket.shutdown(Shutdown::Both));
+        self.channel.hang_up();
     }
 
     /// Gives back the blocks of completed sends, unless a caller is at work and will do so.
@@ -101,7 +104,7 @@ impl Pipe {
     fn change<R>(&self, state: &mut State, action: impl FnOnce(&mut Flow) -> R) -> R {
         let result = action(&mut state.flow);
         if state.flow.has_failed() && !std::mem::replace(&mut state.hung_up, true) {
-            drop(self.link.socket.shutdown(Shutdown::Both));
+            self.channel.hang_up();
         }
         result
     }
@@ -112,15 +115,16 @@ impl Pipe {
         timeout: Option<Duration>,
         mut attempt: impl FnMut(&mut Flow) -> io::Result<Option<R>>,
     ) -> io::Result<R> {
-        let deadline = link::deadline(timeout.unwrap_or(Duration::MAX));
+        let deadline = sys::deadline(timeout.unwrap_or(Duration::MAX));
         let mut state = self.state.lock();
         let mut polls = 0;
         loop {
             let expired = Instant::now() >= deadline;
             if expired {
                 // A caller whose timeouts are too short to sleep would never look otherwise.
-                self.check_link(&mut state.flow);
+                state.flow.check_side_channel(&self.channel);
             }
+            let records = state.flow.records();
             let step = |flow: &mut Flow| {
                 flow.progress();
                 attempt(flow)
@@ -129,7 +133,10 @@ impl Pipe {
                 return Ok(result);
             } else if expired {
                 return Err(io::ErrorKind::TimedOut.into());
-            } else if state.sleeping {
+            } else if state.flow.records() != records {
+                // A bonding device hands out the records of one port at a time.
+                MutexGuard::bump(&mut state);
+            } else if state.sleeper.is_some() {
                 self.woken.wait_until(&mut state, deadline);
             } else if polls < POLLS_BEFORE_SLEEP {
                 polls += 1;
@@ -145,31 +152,29 @@ impl Pipe {
     }
 
     fn sleep(&self, state: &mut MutexGuard<'_, State>, deadline: Instant) -> io::Result<()> {
+        let spare = state.flow.pool.bells.lock().pop();
+        let bell = spare.map_or_else(|| Bell::new().map(Arc::new), Ok)?;
         let jfce = state.flow.jfce.clone();
-        let fds = [jfce.as_fd(), self.link.socket.as_fd()];
-        state.sleeping = true;
+        let fds = [jfce.as_fd(), self.channel.socket.as_fd(), bell.as_fd()];
+        state.sleeper = Some(bell.clone());
         let ready =
-            MutexGuard::unlocked(state, || sys::wait_readable(fds, link::time_left(deadline)));
-        state.sleeping = false;
+            MutexGuard::unlocked(state, || sys::wait_readable(fds, sys::time_left(deadline)));
+        state.sleeper = None;
         self.woken.notify_all();
 
-        let [event, tcp] = ready?;
+        // A ring that came too late to be seen costs the bell's next borrower one vain wake-up.
+        let [event, tcp, rung] = ready?;
+        if rung {
+            bell.clear();
+        }
+        state.flow.pool.bells.lock().push(bell);
         if event {
             state.armed = false;
             (state.flow.jfce.wait(Duration::ZERO)).map_err(io::Error::other)?;
         }
         if tcp {
-            self.check_link(&mut state.flow);
+            state.flow.check_side_channel(&self.channel);
         }
         Ok(())
-    }
-
-    /// Fails the flow if the TCP connection has ended, or carries anything.
-    fn check_link(&self, flow: &mut Flow) {
-        match self.link.ending() {
-            Ok(None) => {}
-            Ok(Some(cause)) => flow.fail(io::ErrorKind::ConnectionReset, cause),
-            Err(stray) => flow.fail(io::ErrorKind::InvalidData, stray),
-        }
     }
 }

@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::cm::{Error, ErrorKind, Result};
+use crate::handshake::{Error, ErrorKind, Result};
+use crate::sys::Bell;
 use crate::{Context, Segment, Slice};
 
 /// How much is registered at a time.
 const SEGMENT_BYTES: usize = 4 << 20;
 
-pub(super) struct Pool {
+pub(super) struct BlockPool {
     context: Context,
     block_size: usize,
     limit: usize,
     stock: Mutex<Stock>,
+    /// Lent to threads while they sleep on a stream, so that a stream needs none of its own.
+    pub(super) bells: Mutex<Vec<Arc<Bell>>>,
 }
 
 #[derive(Default)]
@@ -24,13 +27,14 @@ struct Stock {
     lent: usize,
 }
 
-impl Pool {
+impl BlockPool {
     pub(super) fn new(context: &Context, block_size: u32, limit: u32) -> Arc<Self> {
         Arc::new(Self {
             context: context.clone(),
             block_size: block_size as usize,
             limit: limit as usize,
             stock: Mutex::default(),
+            bells: Mutex::default(),
         })
     }
 
@@ -94,7 +98,7 @@ impl Pool {
 pub(super) struct Block {
     segment: Segment,
     offset: usize,
-    pool: Arc<Pool>,
+    pool: Arc<BlockPool>,
 }
 
 impl Block {

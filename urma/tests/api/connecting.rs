@@ -44,7 +44,9 @@ on_both_providers!(
                 .unwrap();
             let listener = Listener::bind(&far, ANY_PORT, &cm_config()).unwrap();
             let (greeting, mut config) = (pattern(cm::MAX_PRIVATE_DATA, 2), cm_config());
-            (config.mode, config.send_depth, config.block_size) = (mode, 7, 100);
+            config.mode = mode;
+            config.send_depth = 7;
+            config.block_size = 100;
 
             let (client, server) = thread::scope(|scope| {
                 let name = ("localhost", listener.local_addr().port());

@@ -207,7 +207,8 @@ on_both_providers!(
         for fault in faults(&offer(REPLY, STREAM, &jetty)) {
             for fallback in [true, false] {
                 let mut config = crate::support::stream_config();
-                (config.timeout, config.fallback) = (fault.timeout(), fallback);
+                config.timeout = fault.timeout();
+                config.fallback = fallback;
                 let client = urma::stream::Endpoint::new(Some(&side.context), &config).unwrap();
                 let connect = |addr| client.connect(addr);
                 let (result, mut server) =
@@ -229,7 +230,8 @@ on_both_providers!(
         for fault in faults(&offer(HELLO, STREAM, &jetty)) {
             for fallback in [true, false] {
                 let server = endpoint(urma, |config| {
-                    (config.timeout, config.fallback) = (fault.timeout(), fallback);
+                    config.timeout = fault.timeout();
+                    config.fallback = fallback;
                 });
                 let listener = server.listen(ANY_PORT).unwrap();
                 let mut client = FakePeer::connect(listener.local_addr());
@@ -250,7 +252,8 @@ on_both_providers!(
         let (_side, jetty) = bait(urma);
         for fault in faults(&message(ACK, STREAM, URMA, b"")) {
             let server = endpoint(urma, |config| {
-                (config.timeout, config.fallback) = (fault.timeout(), false)
+                config.timeout = fault.timeout();
+                config.fallback = false;
             });
             let listener = server.listen(ANY_PORT).unwrap();
             let mut client = FakePeer::connect(listener.local_addr());
@@ -441,7 +444,8 @@ on_both_providers!(
             })
         };
         let mut config = cm_config();
-        (config.timeout, config.backlog) = (Duration::MAX, 8);
+        config.timeout = Duration::MAX;
+        config.backlog = 8;
         let listener = cm::Listener::bind(&side.context, ANY_PORT, &config).unwrap();
         let server = endpoint(urma, |config| config.timeout = Duration::MAX);
         let streams = server.listen(ANY_PORT).unwrap();

@@ -6,11 +6,15 @@
 mod support;
 
 mod allocation;
+mod async_requests;
+mod async_streams;
 mod connecting;
 mod events;
 mod fake_peer;
 mod handshake;
+mod listening;
 mod operations;
+mod own_memory;
 mod ownership;
 mod rpc;
 mod selection;

@@ -135,7 +135,8 @@ fn pipelined(urma: &Urma, len: usize) {
     let block_size = (len as u32 / 4).max(urma::stream::Config::default().block_size);
     let [client, server] = [(); 2].map(|()| {
         endpoint(urma, |config| {
-            (config.fallback, config.block_size) = (false, block_size)
+            config.fallback = false;
+            config.block_size = block_size;
         })
     });
     let (client, server) = stream_pair(&client, &server);
@@ -221,7 +222,8 @@ on_both_providers!(
     fn each_request_has_a_short_lived_connection(urma: &Urma) {
         // The pool holds four streams, so anything that a stream failed to return would show.
         let client = endpoint(urma, |config| {
-            (config.fallback, config.pool_blocks) = (false, 80)
+            config.fallback = false;
+            config.pool_blocks = 80;
         });
         let frames = Frames::new(100);
         let accepted = with_servers(&strict(urma), 1, |addrs| {

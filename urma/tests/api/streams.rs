@@ -94,12 +94,17 @@ on_both_providers!(
             [(16, 32768), (16, 32768)],
             [(1, 64), (1, 64)],
             [(2, 65536), (5, 1001)],
+            [(301, 64), (1000, 700)], // Credits of several receives each.
         ]
         .into_iter()
         .enumerate()
         {
-            let [client, server] = sizes
-                .map(|sizes| endpoint(urma, |config| (config.window, config.block_size) = sizes));
+            let [client, server] = sizes.map(|sizes| {
+                endpoint(urma, |config| {
+                    config.window = sizes.0;
+                    config.block_size = sizes.1;
+                })
+            });
             let pair = stream_pair(&client, &server);
             assert_eq!(
                 (pair.0.transport(), pair.0.fallback_reason()),
@@ -195,7 +200,8 @@ on_both_providers!(
 
     fn a_writer_stops_at_the_readers_window(urma: &Urma) {
         let small = endpoint(urma, |config| {
-            (config.window, config.block_size) = (4, 1000)
+            config.window = 4;
+            config.block_size = 1000;
         });
         let (mut client, _server) = stream_pair(&endpoint(urma, |_| {}), &small);
         client.write_all(&[0; 4000]).unwrap();
@@ -291,7 +297,8 @@ on_both_providers!(
         let roomy = endpoint(urma, |_| {});
         let [strict, lenient] = [false, true].map(|fallback| {
             endpoint(urma, |config| {
-                (config.pool_blocks, config.fallback) = (40, fallback)
+                config.pool_blocks = 40;
+                config.fallback = fallback;
             })
         });
         let [mut first, second] = [(); 2].map(|()| stream_pair(&strict, &roomy));
@@ -412,7 +419,8 @@ fn streams_keep_to_the_limits_of_udma() {
     run(&soft_with("SOFT_URMA_PROFILE", "udma"), |urma| {
         for block_size in [Config::default().block_size, 65536] {
             let both = endpoint(urma, |config| {
-                (config.block_size, config.fallback) = (block_size, false)
+                config.block_size = block_size;
+                config.fallback = false;
             });
             exchange(&stream_pair(&both, &both), 4 << 20, 6);
         }

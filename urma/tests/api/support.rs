@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::RwLock;
+use urma::soft::sim::Network;
 use urma::stream::{self, Endpoint, Stream};
 use urma::{
     Access, Context, Cr, CrStatus, Jetty, JettyBuilder, Jfc, Jfr, Options, ProviderChoice,
@@ -75,6 +76,24 @@ pub(crate) fn run(options: &Options, test: impl FnOnce(&Urma)) {
     test(&urma);
     drop(urma);
     assert_eq!(provider.strong_count(), 0, "an object was leaked");
+}
+
+/// Runs a future on a new runtime of two threads, which is gone when this returns.
+pub(crate) fn block_on<T>(test: impl Future<Output = T>) -> T {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.worker_threads(2).enable_all().build().unwrap();
+    let bounded = async { tokio::time::timeout(LONG, test).await };
+    runtime.block_on(bounded).expect("the test hangs")
+}
+
+/// Runs a future on a paused clock, which a new network follows.
+pub(crate) fn on_simulated_network<T>(seed: u64, test: impl AsyncFnOnce(&Network) -> T) -> T {
+    let (_shared, network) = (PROCESS.read(), Network::new(seed));
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    let runtime = runtime.enable_all().start_paused(true).build().unwrap();
+    runtime.spawn(urma::aio::simulate(network.clone()));
+    let bounded = async { tokio::time::timeout(LONG, test(&network)).await };
+    runtime.block_on(bounded).expect("the test hangs")
 }
 
 /// Bytes that differ from place to place and from seed to seed.

@@ -1,6 +1,8 @@
 //! How connecting fails.
 
 use std::io;
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 
 /// The kind of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -66,6 +68,15 @@ impl Error {
         }
     }
 
+    pub(crate) fn waiting(error: io::Error) -> Self {
+        Self::from_io(ErrorKind::Io, "set up or wait for a socket", &error)
+    }
+
+    /// Logs the failure of a client that a listener passes over.
+    pub(crate) fn log_skipped(&self, listener: SocketAddr) {
+        tracing::warn!(error = %self, %listener, "a client's handshake failed");
+    }
+
     /// Its kind.
     pub fn kind(&self) -> ErrorKind {
         self.kind
@@ -98,4 +109,13 @@ impl From<Error> for io::Error {
         });
         Self::new(kind, error)
     }
+}
+
+pub(crate) fn check_range(name: &str, value: u32, range: RangeInclusive<u32>) -> Result<()> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (least, most) = range.into_inner();
+    let message = format!("{name} is {value}, but must be from {least} to {most}");
+    Err(Error::new(ErrorKind::InvalidInput, message))
 }

@@ -3,11 +3,13 @@
 use zerocopy::network_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use super::{MAX_PRIVATE_DATA, Sizes};
 use crate::QueueDescriptor;
 
 /// An error says what is wrong with a message.
 type Result<T> = std::result::Result<T, String>;
+
+/// The most private data that a request, an acceptance or a rejection can carry, in bytes.
+pub const MAX_PRIVATE_DATA: usize = 2048;
 
 const MAGIC: [u8; 4] = *b"URMA";
 const VERSION: u16 = 1;
@@ -50,6 +52,18 @@ pub(crate) enum Step {
 pub(crate) enum Service {
     Jetty = 1,
     Stream = 2,
+}
+
+/// The queue and block sizes that a peer announced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sizes {
+    /// Its [`Config::send_depth`](crate::cm::Config::send_depth).
+    pub send_depth: u32,
+    /// Its [`Config::recv_depth`](crate::cm::Config::recv_depth).
+    pub recv_depth: u32,
+    /// Its [`Config::block_size`](crate::cm::Config::block_size).
+    pub block_size: u32,
 }
 
 /// One side's jetty.

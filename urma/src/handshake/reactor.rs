@@ -13,8 +13,8 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use parking_lot::Mutex;
 
-use super::link::{self, Link};
-use super::{Error, ErrorKind, Result};
+use super::error::{Error, ErrorKind, Result};
+use super::side_channel::SideChannel;
 use crate::sys::{self, Timer};
 
 /// Clients of one listener that may be yet to finish their hello. One more drops the oldest.
@@ -38,8 +38,8 @@ pub(crate) struct Done<T> {
 
 pub(crate) enum Outcome {
     /// A whole message.
-    Message(Link, Vec<u8>),
-    /// A watched link was closed.
+    Message(SideChannel, Vec<u8>),
+    /// A watched channel was closed.
     Ended,
     Failed(Error),
 }
@@ -48,7 +48,7 @@ enum Job<T> {
     Listen(Listening<T>),
     Dial(Dialling, T),
     Receive(Receiving, T),
-    Watch(Arc<Link>, T),
+    Watch(Arc<SideChannel>, T),
 }
 
 struct Listening<T> {
@@ -67,7 +67,7 @@ struct Dialling {
 }
 
 struct Receiving {
-    link: Link,
+    channel: SideChannel,
     bytes: Vec<u8>,
     listener: Option<Key>,
 }
@@ -88,9 +88,10 @@ struct State<T> {
 
 impl<T> Reactor<T> {
     pub(crate) fn new() -> Result<Self> {
-        let (poll, timer) = (Poll::new().map_err(local)?, Timer::new().map_err(local)?);
+        let poll = Poll::new().map_err(Error::waiting)?;
+        let timer = Timer::new().map_err(Error::waiting)?;
         let source = &mut SourceFd(&timer.as_fd().as_raw_fd());
-        (poll.registry().register(source, TIMER, Interest::READABLE)).map_err(local)?;
+        (poll.registry().register(source, TIMER, Interest::READABLE)).map_err(Error::waiting)?;
         Ok(Self {
             fd: poll.as_raw_fd(),
             state: Mutex::new(State {
@@ -138,24 +139,26 @@ impl<T> Reactor<T> {
     }
 
     /// Receives one message.
-    pub(crate) fn receive(&self, link: Link, deadline: Instant, tag: T) -> Result<Key> {
-        let fd = link.socket.as_raw_fd();
+    pub(crate) fn receive(&self, channel: SideChannel, deadline: Instant, tag: T) -> Result<Key> {
+        let fd = channel.socket.as_raw_fd();
         self.start(
             fd,
             Some(deadline),
-            Job::Receive(Receiving::new(link, None), tag),
+            Job::Receive(Receiving::new(channel, None), tag),
         )
     }
 
-    /// Waits for an established link to end.
-    pub(crate) fn watch(&self, link: Arc<Link>, tag: T) -> Result<Key> {
-        self.start(link.socket.as_raw_fd(), None, Job::Watch(link, tag))
+    /// Waits for an established channel to end.
+    pub(crate) fn watch(&self, channel: Arc<SideChannel>, tag: T) -> Result<Key> {
+        self.start(channel.socket.as_raw_fd(), None, Job::Watch(channel, tag))
     }
 
     fn start(&self, fd: RawFd, deadline: Option<Instant>, job: Job<T>) -> Result<Key> {
         let mut state = self.state.lock();
         let key = state.new_key();
-        state.register(fd, key, Interest::READABLE).map_err(local)?;
+        state
+            .register(fd, key, Interest::READABLE)
+            .map_err(Error::waiting)?;
         state.insert(key, job, deadline);
         state.set_timer();
         Ok(key)
@@ -173,25 +176,9 @@ impl<T> Reactor<T> {
         state.set_timer();
     }
 
-    /// The next finished job, or `None` at the deadline. No lock is held while it waits.
-    pub(crate) fn next(&self, deadline: Instant) -> Result<Option<Done<T>>> {
-        loop {
-            let left = link::time_left(deadline);
-            let done = self.state.lock().next().map_err(local)?;
-            if done.is_some() || left.is_zero() {
-                return Ok(done);
-            }
-            sys::wait_readable([self.as_fd()], left).map_err(local)?;
-        }
-    }
-
-    /// The result of a reactor's only job, which has a deadline of its own.
-    pub(crate) fn finish(&self) -> Result<Done<T>> {
-        loop {
-            if let Some(done) = self.next(link::deadline(Duration::MAX))? {
-                return Ok(done);
-            }
-        }
+    /// Does the work that is due, and returns the next finished job.
+    pub(crate) fn try_next(&self) -> Result<Option<Done<T>>> {
+        self.state.lock().next().map_err(Error::waiting)
     }
 }
 
@@ -203,17 +190,11 @@ impl<T> AsFd for Reactor<T> {
     }
 }
 
-impl<T> AsRawFd for Reactor<T> {
-    fn as_raw_fd(&self) -> RawFd {
-        self.fd
-    }
-}
-
 impl Receiving {
-    fn new(link: Link, listener: Option<Key>) -> Self {
+    fn new(channel: SideChannel, listener: Option<Key>) -> Self {
         let bytes = Vec::new();
         Self {
-            link,
+            channel,
             bytes,
             listener,
         }
@@ -255,7 +236,7 @@ impl<T> State<T> {
     /// Keeps the descriptor readable while a result waits, and makes it so at the next deadline.
     fn set_timer(&self) {
         self.timer.set(match self.done.is_empty() {
-            true => self.deadlines.first().map(|&(at, _)| link::time_left(at)),
+            true => self.deadlines.first().map(|&(at, _)| sys::time_left(at)),
             false => Some(Duration::ZERO),
         });
     }
@@ -309,20 +290,20 @@ impl<T> State<T> {
             },
             Job::Receive(mut receiving, tag) => {
                 let listener = receiving.listener;
-                let outcome = match receiving.link.receive(&mut receiving.bytes) {
+                let outcome = match receiving.channel.receive(&mut receiving.bytes) {
                     Ok(false) if !expired => {
                         return self.insert(key, Job::Receive(receiving, tag), deadline);
                     }
                     Ok(false) => {
-                        let peer = receiving.link.peer;
+                        let peer = receiving.channel.peer;
                         let message = format!("{peer} did not finish the handshake in time");
                         Outcome::Failed(Error::new(ErrorKind::TimedOut, message))
                     }
                     Ok(true) => {
-                        // The link may go on to another reactor, or to none.
-                        let source = &mut SourceFd(&receiving.link.socket.as_raw_fd());
+                        // The channel may go on to another reactor, or to none.
+                        let source = &mut SourceFd(&receiving.channel.socket.as_raw_fd());
                         drop(self.poll.registry().deregister(source));
-                        Outcome::Message(receiving.link, receiving.bytes)
+                        Outcome::Message(receiving.channel, receiving.bytes)
                     }
                     Err(error) => Outcome::Failed(error),
                 };
@@ -331,13 +312,10 @@ impl<T> State<T> {
                 }
                 self.report(listener.unwrap_or(key), tag, outcome);
             }
-            Job::Watch(link, tag) => match link.has_ended() {
-                Ok(false) => self.insert(key, Job::Watch(link, tag), None),
+            Job::Watch(channel, tag) => match channel.has_ended() {
+                Ok(false) => self.insert(key, Job::Watch(channel, tag), None),
                 Ok(true) => self.report(key, tag, Outcome::Ended),
-                Err(error) => {
-                    drop(link.socket.shutdown(std::net::Shutdown::Both));
-                    self.report(key, tag, Outcome::Failed(error));
-                }
+                Err(error) => self.report(key, tag, Outcome::Failed(error)),
             },
         }
     }
@@ -350,7 +328,7 @@ impl<T> State<T> {
     }
 
     fn accept(&mut self, key: Key, mut listening: Listening<T>) {
-        let mut resume = Some(link::deadline(Duration::from_micros(1)));
+        let mut resume = Some(sys::deadline(Duration::from_micros(1)));
         for _ in 0..ACCEPT_BATCH {
             match self.accept_one(key, &mut listening) {
                 Ok(()) => continue,
@@ -359,7 +337,7 @@ impl<T> State<T> {
                 Err(error) => {
                     let error = Error::from_io(ErrorKind::Io, "accept a client", &error);
                     self.report(key, (listening.tag)(), Outcome::Failed(error));
-                    resume = Some(link::deadline(ACCEPT_PAUSE));
+                    resume = Some(sys::deadline(ACCEPT_PAUSE));
                 }
             }
             break;
@@ -375,10 +353,11 @@ impl<T> State<T> {
     fn accept_one(&mut self, listener: Key, listening: &mut Listening<T>) -> io::Result<()> {
         let (socket, peer) = listening.socket.accept()?;
         socket.set_nonblocking(true)?;
-        let (link, key) = (Link::new(socket, peer)?, self.new_key());
-        self.register(link.socket.as_raw_fd(), key, Interest::READABLE)?;
-        let job = Job::Receive(Receiving::new(link, Some(listener)), (listening.tag)());
-        self.insert(key, job, Some(link::deadline(listening.timeout)));
+        let channel = SideChannel::new(socket, peer)?;
+        let key = self.new_key();
+        self.register(channel.socket.as_raw_fd(), key, Interest::READABLE)?;
+        let job = Job::Receive(Receiving::new(channel, Some(listener)), (listening.tag)());
+        self.insert(key, job, Some(sys::deadline(listening.timeout)));
         listening.arrivals.insert(key);
         Ok(())
     }
@@ -400,7 +379,7 @@ impl<T> State<T> {
             });
             match started {
                 Ok(socket) => {
-                    let share = link::time_left(deadline) / (untried.len() as u32 + 1);
+                    let share = sys::time_left(deadline) / (untried.len() as u32 + 1);
                     let dialling = Dialling {
                         socket,
                         addr,
@@ -408,7 +387,7 @@ impl<T> State<T> {
                         hello,
                         deadline,
                     };
-                    return self.insert(key, Job::Dial(dialling, tag), Some(link::deadline(share)));
+                    return self.insert(key, Job::Dial(dialling, tag), Some(sys::deadline(share)));
                 }
                 Err(error) => last_error = unreachable(addr, &error),
             }
@@ -417,12 +396,13 @@ impl<T> State<T> {
     }
 
     fn greet(&mut self, key: Key, dialling: Dialling, tag: T) {
-        let greeted = Link::new(dialling.socket, dialling.addr)
-            .map_err(local)
-            .and_then(|link| {
-                link.send_bytes(&dialling.hello)?;
-                (self.register(link.socket.as_raw_fd(), key, Interest::READABLE)).map_err(local)?;
-                Ok(Receiving::new(link, None))
+        let greeted = SideChannel::new(dialling.socket, dialling.addr)
+            .map_err(Error::waiting)
+            .and_then(|channel| {
+                channel.send_bytes(&dialling.hello)?;
+                (self.register(channel.socket.as_raw_fd(), key, Interest::READABLE))
+                    .map_err(Error::waiting)?;
+                Ok(Receiving::new(channel, None))
             });
         match greeted {
             Ok(receiving) => {
@@ -453,8 +433,4 @@ fn is_reset(error: &io::Error) -> bool {
 
 fn unreachable(addr: SocketAddr, error: &io::Error) -> Error {
     Error::from_io(ErrorKind::Unreachable, &format!("connect to {addr}"), error)
-}
-
-fn local(error: io::Error) -> Error {
-    Error::from_io(ErrorKind::Io, "set up or wait for a socket", &error)
 }

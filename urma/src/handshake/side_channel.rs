@@ -1,23 +1,26 @@
 //! The TCP side channel of one connection.
 
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
-use std::time::{Duration, Instant};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs};
+use std::os::fd::{AsRawFd, RawFd};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
+use super::error::{Error, ErrorKind, Result};
 use super::message::{self, Service, Step, Verdict};
-use super::{Error, ErrorKind, Result};
 
 /// A connected, non-blocking socket.
 #[derive(Debug)]
-pub(crate) struct Link {
+pub(crate) struct SideChannel {
     pub(crate) socket: TcpStream,
     pub(crate) local: SocketAddr,
     pub(crate) peer: SocketAddr,
+    ended: AtomicBool,
 }
 
-impl Link {
+impl SideChannel {
     pub(crate) fn new(socket: TcpStream, peer: SocketAddr) -> io::Result<Self> {
         socket.set_nodelay(true)?;
         // URMA has no keep-alive (TMO-4), so this is what notices a host that has gone.
@@ -30,6 +33,7 @@ impl Link {
             socket,
             local,
             peer,
+            ended: AtomicBool::new(false),
         })
     }
 
@@ -48,6 +52,18 @@ impl Link {
     pub(crate) fn refuse(&self, step: Step, service: Service, error: Error) -> Error {
         drop(self.send(step, service, &Verdict::Refuse(error.to_string())));
         error
+    }
+
+    pub(crate) fn refuse_hello(&self, service: Service, error: Error) -> Error {
+        self.refuse(Step::Reply, service, error)
+    }
+
+    pub(crate) fn reject_hello(&self, service: Service, private_data: &[u8]) -> Result<()> {
+        self.send(
+            Step::Reply,
+            service,
+            &Verdict::Reject(private_data.to_vec()),
+        )
     }
 
     /// Adds to `bytes` what has come of one message, and nothing after it. Says if it is whole.
@@ -91,9 +107,25 @@ impl Link {
         })
     }
 
-    /// After the handshake: whether the peer has gone. Any further byte from it is an error.
+    /// After the handshake: whether the peer has gone. Any further byte from it is an error, and
+    /// ends the connection.
     pub(crate) fn has_ended(&self) -> Result<bool> {
-        Ok(self.ending()?.is_some())
+        let ended = self.ending().inspect_err(|_| self.hang_up())?.is_some();
+        self.ended.fetch_or(ended, Ordering::Relaxed);
+        Ok(ended)
+    }
+
+    /// Whether this side has hung up, or `has_ended` has seen the end. It makes no system call.
+    #[inline]
+    pub(crate) fn is_known_to_have_ended(&self) -> bool {
+        self.ended.load(Ordering::Relaxed)
+    }
+
+    /// Tells the peer, and wakes the threads that wait on the socket.
+    pub(crate) fn hang_up(&self) {
+        self.ended.store(true, Ordering::Relaxed);
+        // This fails only if the connection has ended already.
+        drop(self.socket.shutdown(Shutdown::Both));
     }
 
     /// As [`has_ended`](Self::has_ended), with how it ended.
@@ -121,9 +153,21 @@ impl Link {
     }
 }
 
+impl AsRawFd for SideChannel {
+    fn as_raw_fd(&self) -> RawFd {
+        self.socket.as_raw_fd()
+    }
+}
+
 /// The addresses of a name; at least one.
 pub(crate) fn resolve(addr: impl ToSocketAddrs) -> Result<Vec<SocketAddr>> {
-    let addrs = addr.to_socket_addrs().map_err(|error| {
+    check_resolved(addr.to_socket_addrs())
+}
+
+pub(crate) fn check_resolved(
+    addrs: io::Result<impl Iterator<Item = SocketAddr>>,
+) -> Result<Vec<SocketAddr>> {
+    let addrs = addrs.map_err(|error| {
         let kind = match error.kind() {
             io::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
             _ => ErrorKind::Unreachable,
@@ -161,43 +205,37 @@ pub(crate) fn listen(addr: impl ToSocketAddrs, backlog: u32) -> Result<(TcpListe
     })
 }
 
-/// `timeout` from now. Anything beyond a century, which might overflow, counts as one.
-pub(crate) fn deadline(timeout: Duration) -> Instant {
-    Instant::now() + timeout.min(Duration::from_secs(100 * 365 * 24 * 3600))
-}
-
-/// What remains until `deadline`.
-pub(crate) fn time_left(deadline: Instant) -> Duration {
-    deadline.saturating_duration_since(Instant::now())
-}
-
 #[cfg(test)]
 mod tests {
     use urma_provider_api::{RJetty, TargetType};
 
     use super::*;
-    use crate::cm::Config;
-    use crate::cm::message::Offer;
+    use crate::handshake::{Offer, Sizes};
     use crate::{Eid, JettyId, QueueDescriptor, Token, TransMode};
 
     #[test]
     fn a_loopback_eid_from_another_host_is_no_offer() {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let addr = listener.local_addr().unwrap();
-        let mut link = Link::new(TcpStream::connect(addr).unwrap(), addr).unwrap();
+        let mut channel = SideChannel::new(TcpStream::connect(addr).unwrap(), addr).unwrap();
         let id = JettyId::new(Eid::from(addr.ip()), 1, 1024);
         let queue = RJetty::new(id, TargetType::Jetty, TransMode::Rc);
         let offer = Verdict::Offer(Offer {
-            sizes: Config::default().sizes(),
+            sizes: Sizes {
+                send_depth: 1,
+                recv_depth: 1,
+                block_size: 64,
+            },
             jetty: QueueDescriptor::new(queue, Token(1)),
             private_data: Vec::new(),
         });
         let hello = message::encode(Step::Hello, Service::Jetty, &offer);
-        let decode = |link: &Link| link.decode(&hello, Step::Hello, Service::Jetty).unwrap();
-        assert!(matches!(decode(&link), Verdict::Offer(_)));
+        let decode =
+            |channel: &SideChannel| channel.decode(&hello, Step::Hello, Service::Jetty).unwrap();
+        assert!(matches!(decode(&channel), Verdict::Offer(_)));
 
-        link.peer = "192.0.2.1:7471".parse().unwrap(); // Only a label: nothing is sent.
-        let verdict = decode(&link);
+        channel.peer = "192.0.2.1:7471".parse().unwrap(); // Only a label: nothing is sent.
+        let verdict = decode(&channel);
         assert!(
             matches!(&verdict, Verdict::Tcp(why) if why.contains("SOFT_URMA_ADDR")),
             "{verdict:?}"
