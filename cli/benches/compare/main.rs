@@ -11,6 +11,7 @@ mod probe;
 mod process;
 mod results;
 mod rows;
+mod rust_api;
 mod table;
 mod udp_floor;
 
@@ -62,6 +63,10 @@ enum Part {
     Jetties { count: usize },
     #[command(hide = true)]
     Start,
+    #[command(hide = true)]
+    RustApiServer { way: rust_api::Way, size: usize },
+    #[command(hide = true)]
+    RustApi { way: rust_api::Way, size: usize },
 }
 
 fn main() -> ExitCode {
@@ -73,6 +78,8 @@ fn main() -> ExitCode {
         Some(Part::Peers { count }) => footprint::peers(count).map(print_readings),
         Some(Part::Jetties { count }) => footprint::jetties(count).map(print_readings),
         Some(Part::Start) => footprint::start_and_idle().map(print_readings),
+        Some(Part::RustApiServer { way, size }) => rust_api::serve(way, size),
+        Some(Part::RustApi { way, size }) => rust_api::measure(way, size).map(print_readings),
         None if args.bench => compare(&args),
         None => Ok(()),
     };

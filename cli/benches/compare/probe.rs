@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::network::{Host, Link, Networks};
 use crate::process::{self, Finished, Running};
+use crate::rust_api::Way;
 
 const URMA: &str = env!("CARGO_BIN_EXE_urma");
 const PERFTEST_VARIABLE: &str = "URMA_PERFTEST";
@@ -62,6 +63,8 @@ pub(crate) enum Probe {
     Peers(usize),
     Jetties(usize),
     Start,
+    /// One way of moving bytes from Rust, in pieces of this size.
+    RustApi(Way, u64),
 }
 
 impl From<Perf> for Probe {
@@ -91,13 +94,17 @@ impl fmt::Display for Probe {
             Self::Peers(count) => write!(f, "{count} peers"),
             Self::Jetties(count) => write!(f, "{count} jetties"),
             Self::Start => write!(f, "start and idle"),
+            Self::RustApi(way, size) => write!(f, "{way} at {size} B"),
         }
     }
 }
 
 impl Probe {
     pub(crate) fn is_ours(self) -> bool {
-        !matches!(self, Self::Udp | Self::Ucx(_) | Self::Rxd(..))
+        !matches!(
+            self,
+            Self::Udp | Self::Ucx(_) | Self::Rxd(..) | Self::RustApi(Way::Tcp, _)
+        )
     }
 
     fn link(self) -> Link {
@@ -139,6 +146,7 @@ impl Probe {
             Self::Peers(count) => part(&format!("peers {count}")),
             Self::Jetties(count) => part(&format!("jetties {count}")),
             Self::Start => part("start"),
+            Self::RustApi(way, size) => part(&format!("rust-api {way} {size}")),
         }
     }
 }

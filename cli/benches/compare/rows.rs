@@ -4,6 +4,7 @@ use clap::builder::PossibleValuesParser;
 
 use crate::network::Link;
 use crate::probe::{Perf, Probe};
+use crate::rust_api::Way;
 
 const MIB: u64 = 1 << 20;
 
@@ -97,10 +98,17 @@ pub(crate) fn names() -> PossibleValuesParser {
 }
 
 pub(crate) fn all() -> Vec<Row> {
-    [small_messages(), bulk(), lossy(), drop_in(), scale()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        small_messages(),
+        bulk(),
+        lossy(),
+        drop_in(),
+        rust_api(),
+        scale(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn small_messages() -> Vec<Row> {
@@ -217,6 +225,50 @@ fn drop_in() -> Vec<Row> {
         )
     })
     .into()
+}
+
+fn rust_api() -> Vec<Row> {
+    const BLOCK: u64 = 64 << 10;
+    let awaited = [
+        (
+            "8 B WRITEs awaited by 64 tasks",
+            Way::Tasks,
+            8,
+            "msgs_per_s",
+            0.8,
+        ),
+        (
+            "8 B WRITEs awaited in 4 batches of 16",
+            Way::Batches,
+            8,
+            "msgs_per_s",
+            0.8,
+        ),
+        (
+            "64 KiB WRITEs awaited by 64 tasks",
+            Way::Tasks,
+            BLOCK,
+            "mb_per_s",
+            0.95,
+        ),
+    ];
+    let awaited = awaited.map(|(work, way, size, key, share)| {
+        let blocking = Probe::RustApi(Way::Blocking, size);
+        Row::new("async", work, Probe::RustApi(way, size), key).against(
+            "blocking",
+            blocking,
+            Goal::AtLeast(share),
+        )
+    });
+    // A stream copies each byte into a block and out of one, on top of the kernel's two copies.
+    let stream = Row::new(
+        "stream",
+        "64 KiB writes to a stream",
+        Probe::RustApi(Way::Stream, BLOCK),
+        "mb_per_s",
+    )
+    .against("TCP", Probe::RustApi(Way::Tcp, BLOCK), Goal::AtLeast(0.5));
+    awaited.into_iter().chain([stream]).collect()
 }
 
 fn scale() -> Vec<Row> {
