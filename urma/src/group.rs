@@ -6,7 +6,7 @@ use urma_provider_api::{
     JettyGrpCfg, JettyGrpHandle, JettyGrpInfo, RJetty, TargetType, TokenPolicy,
 };
 
-use crate::segment::{policy_of, random_token};
+use crate::token::{policy_of, random_token};
 use crate::{Context, GroupPolicy, JettyId, QueueDescriptor, Result, Token, TransMode};
 
 /// Several RM jetties under one address. They [join](crate::JettyBuilder::group) as they are built.

@@ -9,7 +9,7 @@ use urma_provider_api::{
 use crate::jfc::Attachment;
 use crate::ledger::{Ledger, Order};
 use crate::post::{Receiver, RecvHandle};
-use crate::segment::{policy_of, random_token};
+use crate::token::{policy_of, random_token};
 use crate::{
     Buffer, Buffers, Context, Failure, JettyId, Jfc, JfrState, ListError, QueueDescriptor, Result,
     Token, TpType, TransMode, device,

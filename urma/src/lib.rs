@@ -57,6 +57,7 @@ mod request;
 mod segment;
 mod select;
 mod sys;
+mod token;
 
 pub use buffer::{Buffer, Carried, Completion, Pool};
 pub use context::Context;
@@ -75,8 +76,9 @@ pub use memory::Memory;
 pub use notifier::{Notice, Notifier};
 pub use payload::{Buffers, Payload};
 pub use request::Request;
-pub use segment::{Segment, SegmentBuilder, Slice, TokenId};
+pub use segment::{OwnSegmentBuilder, Segment, SegmentBuilder, Slice};
 pub use select::{Options, ProviderChoice};
+pub use token::TokenId;
 
 /// The software provider: its settings, its faults and its simulated network.
 pub use soft_urma as soft;
@@ -91,3 +93,7 @@ pub use urma_provider_api::{
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 struct TestingGuide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/async.md")]
+struct AsyncGuide;

@@ -6,8 +6,9 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use urma_provider_api::{SegCfg, SegHandle, SegInfo, Sge, TokenIdFlags, TokenIdInfo, TokenPolicy};
+use urma_provider_api::{SegCfg, SegHandle, SegInfo, Sge};
 
+use crate::token::{TokenId, policy_of, random_token};
 use crate::{
     Access, Context, Error, Failure, Memory, Result, SegmentDescriptor, Status, Token, memory,
 };
@@ -43,7 +44,13 @@ impl Segment {
 
     /// Prepares to register `len` bytes.
     pub fn builder(context: &Context, len: usize) -> SegmentBuilder<'_> {
-        SegmentBuilder::new(context, len)
+        SegmentBuilder {
+            context,
+            len,
+            access: Access::LOCAL_ONLY,
+            token: Some(random_token()),
+            token_id: None,
+        }
     }
 
     /// Prepares to register a `Vec<u8>`, a boxed slice, a mapping or other [`Memory`], in place.
@@ -56,11 +63,10 @@ impl Segment {
     /// assert_eq!(bytes, [1, 7, 3]);
     /// # Ok::<(), urma::Error>(())
     /// ```
-    pub fn builder_with(
-        context: &Context,
-        memory: impl Into<Memory>,
-    ) -> SegmentBuilder<'_, Memory> {
-        SegmentBuilder::new(context, memory.into())
+    pub fn builder_with(context: &Context, memory: impl Into<Memory>) -> OwnSegmentBuilder<'_> {
+        let memory = memory.into();
+        let settings = Self::builder(context, memory.len());
+        OwnSegmentBuilder { settings, memory }
     }
 
     /// Unregisters it, and gives its memory back. That is EAGAIN while it has a clone, or a request
@@ -180,28 +186,18 @@ impl Drop for Registration {
     }
 }
 
-/// How to register a [`Segment`]: of a length to allocate, or of [`Memory`].
+/// How to register a [`Segment`].
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct SegmentBuilder<'a, M = usize> {
+pub struct SegmentBuilder<'a> {
     context: &'a Context,
-    memory: M,
+    len: usize,
     access: Access,
     token: Option<Token>,
     token_id: Option<&'a TokenId>,
 }
 
-impl<'a, M> SegmentBuilder<'a, M> {
-    fn new(context: &'a Context, memory: M) -> Self {
-        Self {
-            context,
-            memory,
-            access: Access::LOCAL_ONLY,
-            token: Some(random_token()),
-            token_id: None,
-        }
-    }
-
+impl<'a> SegmentBuilder<'a> {
     /// What peers may do: `READ`, `READ | WRITE` or `READ | WRITE | ATOMIC`; nothing unless set.
     pub fn access(mut self, access: Access) -> Self {
         self.access = access;
@@ -219,44 +215,66 @@ impl<'a, M> SegmentBuilder<'a, M> {
         self.token_id = Some(token_id);
         self
     }
-}
 
-impl SegmentBuilder<'_> {
     /// Allocates and registers the memory.
     pub fn build(self) -> Result<Segment> {
-        let builder = SegmentBuilder {
-            context: self.context,
-            memory: Memory::zeroed(self.memory)?,
-            access: self.access,
-            token: self.token,
-            token_id: self.token_id,
-        };
-        Ok(builder.build()?)
+        let memory = Memory::zeroed(self.len)?;
+        Ok(self.register(memory)?)
     }
-}
 
-impl SegmentBuilder<'_, Memory> {
-    /// Registers the memory, or gives it back with the error.
-    pub fn build(self) -> Result<Segment, Failure<Memory>> {
-        if self.memory.is_empty() {
-            return Err(Failure::new(memory::too_short(), self.memory));
+    fn register(self, memory: Memory) -> Result<Segment, Failure<Memory>> {
+        if memory.is_empty() {
+            return Err(Failure::new(memory::too_short(), memory));
         }
-        let mut cfg = SegCfg::new(self.memory.addr(), self.memory.len() as u64, self.access);
+        let mut cfg = SegCfg::new(memory.addr(), memory.len() as u64, self.access);
         cfg.token_policy = policy_of(self.token);
         cfg.token = self.token.unwrap_or_default();
-        cfg.token_id = self.token_id.map(|id| id.0.info.handle);
+        cfg.token_id = self.token_id.map(TokenId::handle);
         // SAFETY: `Registration` keeps the memory until it is unregistered, or for ever if that
         // fails, and shared `Memory` hands out only atomics.
         match unsafe { self.context.ops().register_seg(&cfg) } {
             Ok(info) => Ok(Segment(Arc::new(Registration {
                 info,
                 token: cfg.token,
-                memory: Arc::new(self.memory),
+                memory: Arc::new(memory),
                 token_id: self.token_id.cloned(),
                 context: self.context.clone(),
             }))),
-            Err(error) => Err(Failure::new(explain(error, cfg.va), self.memory)),
+            Err(error) => Err(Failure::new(explain(error, cfg.va), memory)),
         }
+    }
+}
+
+/// How to register [`Memory`] of your own as a [`Segment`].
+#[derive(Debug)]
+#[must_use]
+pub struct OwnSegmentBuilder<'a> {
+    settings: SegmentBuilder<'a>,
+    memory: Memory,
+}
+
+impl<'a> OwnSegmentBuilder<'a> {
+    /// As [`SegmentBuilder::access`].
+    pub fn access(mut self, access: Access) -> Self {
+        self.settings.access = access;
+        self
+    }
+
+    /// As [`SegmentBuilder::token`].
+    pub fn token(mut self, token: Option<Token>) -> Self {
+        self.settings.token = token;
+        self
+    }
+
+    /// As [`SegmentBuilder::token_id`].
+    pub fn token_id(mut self, token_id: &'a TokenId) -> Self {
+        self.settings.token_id = Some(token_id);
+        self
+    }
+
+    /// Registers the memory, or gives it back with the error.
+    pub fn build(self) -> Result<Segment, Failure<Memory>> {
+        self.settings.register(self.memory)
     }
 }
 
@@ -297,54 +315,5 @@ impl Slice<'_> {
             .map_err(|_| Error::invalid("a slice must be shorter than 4 GiB"))?;
         let addr = registration.memory.addr() + self.offset as u64;
         Ok(Sge::new(addr, len, Some(registration.info.handle)))
-    }
-}
-
-/// A token id for several segments to share (SEG-6), so that they use up only one of the device's.
-/// A SEND_INVALIDATE of one of them revokes them all.
-#[derive(Clone)]
-pub struct TokenId(Arc<Allocation>);
-
-struct Allocation {
-    info: TokenIdInfo,
-    context: Context,
-}
-
-impl TokenId {
-    /// Allocates an id. Pass no flags: that gives the device's default kind, which on udma serves
-    /// any number of page-aligned segments. [`TokenIdFlags::MULTI_SEG`] asks for the same kind, but
-    /// is refused unless the device reports the feature (SEG-5).
-    pub fn new(context: &Context, flags: TokenIdFlags) -> Result<Self> {
-        let info = match flags.is_empty() {
-            true => context.ops().alloc_token_id(),
-            false => context.ops().alloc_token_id_ex(flags),
-        }?;
-        let context = context.clone();
-        Ok(Self(Arc::new(Allocation { info, context })))
-    }
-
-    /// The number that peers send.
-    pub fn id(&self) -> u32 {
-        self.0.info.token_id
-    }
-}
-
-debug_as!(TokenId, |token_id| token_id.id());
-
-impl Drop for Allocation {
-    fn drop(&mut self) {
-        let freed = self.context.ops().free_token_id(self.info.handle);
-        leak_on_error!(freed, "a token id", self.context);
-    }
-}
-
-pub(crate) fn random_token() -> Token {
-    Token(rand::random())
-}
-
-pub(crate) fn policy_of(token: Option<Token>) -> TokenPolicy {
-    match token {
-        Some(_) => TokenPolicy::PlainText,
-        None => TokenPolicy::None,
     }
 }

@@ -217,12 +217,9 @@ async fn write_async(
                             .buffer,
                     );
                 } else {
-                    let mut writes = Vec::with_capacity(each);
-                    writes.extend(
-                        buffers
-                            .drain(..)
-                            .map(|buffer| buffer.write_to(remote.at(0))),
-                    );
+                    let writes = buffers
+                        .drain(..)
+                        .map(|buffer| buffer.write_to(remote.at(0)));
                     let written = connection.perform_all(writes).await?;
                     buffers.extend(written.into_iter().map(|done| done.buffer));
                 }

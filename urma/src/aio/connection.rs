@@ -87,23 +87,22 @@ impl Connection {
     }
 
     /// [`Jetty::perform`], to the peer.
-    pub async fn perform<B: Carried>(
-        &self,
-        request: Request<'_, B>,
-    ) -> Result<Completion<B>, Failure<B>> {
-        self.jetty().perform(request.to(self.target())).await
+    pub fn perform<'a, B: Carried>(
+        &'a self,
+        request: Request<'a, B>,
+    ) -> impl Future<Output = Result<Completion<B>, Failure<B>>> + Send {
+        self.jetty().perform(request.to(self.target()))
     }
 
     /// [`Jetty::perform_all`], to the peer.
-    pub async fn perform_all<'a, B: Carried>(
+    pub fn perform_all<'a, B: Carried>(
         &'a self,
         requests: impl IntoIterator<Item = Request<'a, B>>,
-    ) -> Result<Vec<Completion<B>>, Failure<Vec<B>>> {
-        let mut addressed = Vec::new();
-        for request in requests {
-            addressed.push(request.to(self.target()));
-        }
-        self.jetty().perform_all(addressed).await
+    ) -> impl Future<Output = Result<Vec<Completion<B>>, Failure<Vec<B>>>> + Send {
+        let addressed = requests
+            .into_iter()
+            .map(|request| request.to(self.target()));
+        self.jetty().perform_all(addressed)
     }
 
     /// [`Jetty::recv`].

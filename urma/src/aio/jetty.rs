@@ -75,11 +75,18 @@ impl Jetty {
     ///
     /// The error is that of the first request that failed or was refused, and none is posted after a
     /// refusal. It comes with all the buffers, once the others have ended.
-    pub async fn perform_all<'a, B: Carried>(
+    pub fn perform_all<'a, B: Carried>(
         &self,
         requests: impl IntoIterator<Item = Request<'a, B>>,
+    ) -> impl Future<Output = Result<Vec<Completion<B>>, Failure<Vec<B>>>> + Send {
+        // Collected here, since a future that holds an iterator of closures is seldom `Send`.
+        self.perform_parcels(requests.into_iter().map(Parcel::new).collect())
+    }
+
+    async fn perform_parcels<B: Carried>(
+        &self,
+        mut parcels: Vec<Parcel<'_>>,
     ) -> Result<Vec<Completion<B>>, Failure<Vec<B>>> {
-        let mut parcels: Vec<_> = requests.into_iter().map(Parcel::new).collect();
         let mut records = SmallVec::<[Record<'_>; BATCH]>::with_capacity(parcels.len());
         let posted = self.post(&mut parcels, |posted| records.push(posted)).await;
 

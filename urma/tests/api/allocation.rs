@@ -5,9 +5,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use urma::{AtomicOp, Buffers, CrStatus, Payload, Request, Segment, TransMode, Urma};
+use urma::{AtomicOp, Buffers, CrStatus, Payload, Pool, Request, Segment, TransMode, Urma};
 
-use crate::support::{ALL_ACCESS, PROCESS, Side, hw, next_record, soft};
+use crate::async_requests::Pair;
+use crate::support::{ALL_ACCESS, PROCESS, Side, block_on, hw, next_record, soft};
 
 static ALLOCATIONS: AtomicU64 = AtomicU64::new(0);
 
@@ -76,4 +77,29 @@ fn warm_posts_and_polls_allocate_nothing() {
         });
         assert!(warm, "{urma:?} goes on allocating: {counts:?}");
     }
+}
+
+#[test]
+fn warm_futures_allocate_nothing() {
+    let _alone = PROCESS.write();
+    let urma = Urma::with_options(&soft()).unwrap();
+    block_on(async {
+        let pair = Pair::new(&urma, &urma, 8).await;
+        let [outbox, inbox] = [&pair.client, &pair.server]
+            .map(|end| Pool::new(end.jetty().get_ref().context(), 2, 64).unwrap());
+        let mut counts = [0; 20];
+        for count in &mut counts {
+            let before = ALLOCATIONS.load(Relaxed);
+            for _ in 0..100 {
+                let send = pair.client.perform(outbox.get().await.send());
+                let (received, sent) = tokio::join!(pair.server.recv(&inbox), send);
+                assert!(received.is_ok() && sent.is_ok());
+            }
+            *count = ALLOCATIONS.load(Relaxed) - before;
+            if *count == 0 {
+                return;
+            }
+        }
+        panic!("it goes on allocating: {counts:?}");
+    });
 }

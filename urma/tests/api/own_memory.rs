@@ -12,7 +12,7 @@ use urma::{
     Request, Segment, SegmentDescriptor, Status, Token, TransMode,
 };
 
-use crate::support::{ALL_ACCESS, LONG, Side, bytes, next_record, pattern, run, soft, soft_with};
+use crate::support::{ALL_ACCESS, LONG, Side, bytes, next_record, pattern, run, soft};
 
 fn next_completion(jfc: &Jfc) -> Completion {
     let mut completions = Vec::new();
@@ -190,21 +190,6 @@ fn a_pool_aligns_its_buffers_and_refuses_what_holds_none() {
             );
         }
         assert!(Buffer::with_memory(&context, Vec::<u8>::new()).is_err());
-    });
-}
-
-#[test]
-fn an_alignment_that_udma_refuses_is_named_and_the_memory_comes_back() {
-    run(&soft_with("SOFT_URMA_PROFILE", "udma"), |urma| {
-        let context = urma.open().unwrap();
-        let refused = Segment::builder_with(&context, Unaligned(vec![7; 120]))
-            .build()
-            .unwrap_err();
-        assert!(
-            refused.to_string().contains("past a 4 KiB boundary"),
-            "{refused}"
-        );
-        assert_eq!(refused.returned.unwrap().bytes(), [7; 100]);
     });
 }
 

@@ -377,7 +377,7 @@ on_both_providers!(
         for (breach, complaint) in breaches {
             let side = Side::new(urma, TransMode::Rc);
             let (mut stream, mut fake) = accept_fake(&listener, &side.jetty.descriptor());
-            let offered = QueueDescriptor::from_bytes(&fake.receive()[24..]).unwrap();
+            let offered = QueueDescriptor::from_bytes(&fake.receive()[24..60]).unwrap();
             side.jetty
                 .bind(&side.context.import(&offered).unwrap())
                 .unwrap();
