@@ -1,4 +1,4 @@
--- A Wireshark dissector for version 1 of soft-urma's protocol; see docs/wire-protocol.md.
+-- A Wireshark dissector for versions 1 and 2 of soft-urma's protocol; see docs/wire-protocol.md.
 --
 --   tshark -X lua_script:wireshark/soft-urma.lua -r run.1234.pcap
 --
@@ -6,14 +6,16 @@
 
 local proto = Proto("soft_urma", "soft-urma")
 
-local MAGIC, VERSION, HEADER_SIZE = "sURM", 1, 20
+local MAGIC, HEADER_SIZE = "sURM", 20
 
 local KINDS = {
-    [0] = "VERSION", "HELLO", "WELCOME", "OPEN", "DATA", "ACK", "PING", "CLOSE", "UM",
+    [0] = "VERSION", "HELLO", "WELCOME", "OPEN", "DATA", "ACK", "PING", "CLOSE", "UM", "UM_READ", "PIECE", "SIZE",
+    "SIZE_SEEN",
 }
 local FRAMES = {
     "SEND", "WRITE", "WRITE_IMM", "WRITE_NOTIFY", "READ", "ATOMIC", "MORE", "CANCEL", "RESUME",
-    [16] = "DONE", [17] = "REFUSED", [18] = "NOT_READY", [19] = "INVITE", [20] = "FETCHED",
+    [16] = "DONE", [17] = "REFUSED", [18] = "NOT_READY", [19] = "INVITE", [20] = "FETCHED", [21] = "CLAIMED",
+    [22] = "AGAIN",
 }
 local ATOMICS = {
     [0x20] = "CAS", [0x21] = "SWAP", [0x22] = "FADD", [0x23] = "FSUB",
@@ -60,18 +62,20 @@ local UASID, STAMP, LENGTH = number("uasid", 4, base.HEX), number("stamp", 4), n
 local GREETING = {
     number("identity", 8, base.HEX), UASID, number("first_port", 2), bytes("reserved", 2), bytes("cookie", 16),
 }
+local WINDOW = number("window", 4)
 local FEEDBACK = {
-    number("ack", 4), number("echo", 4), number("window", 4), number("delay", 2), number("truncated", 1),
+    number("ack", 4), number("echo", 4), WINDOW, number("delay", 2), number("truncated", 1),
     bytes("reserved", 1),
 }
-local NUMBERS = { number("packet", 4), STAMP, number("ack_now", 1), number("more", 1), bytes("reserved", 2) }
+local PACKET, REVISION = { number("packet", 4), STAMP }, { number("revision", 4) }
+local PACKET_FLAGS = { number("ack_now", 1), number("more", 1), bytes("reserved", 2) }
 local RANGE = { number("range.start", 4), number("range.end", 4) }
 local MESSAGE = {
     number("target_id", 4), number("queue_token", 4, base.HEX), number("sender_id", 4), number("value", 8, base.HEX),
     number("target_type", 1, base.DEC, { [0] = "JFR", "jetty", "jetty group" }),
     number("trans_mode", 1, base.DEC, { "RM", "RC", [4] = "UM" }),
     number("opcode", 1, base.DEC, { [0] = "SEND", "SEND_WITH_IMM", "SEND_WITH_INV", "WRITE_WITH_IMM" }),
-    number("hint", 1), number("solicited", 1), bytes("reserved", 3),
+    number("hint", 1), number("solicited", 1),
 }
 local ACCESS = { number("addr", 8, base.HEX), number("token_id", 4), number("token", 4, base.HEX) }
 local NOTIFY = {
@@ -81,31 +85,53 @@ local NOTIFY = {
 local FRAME_KIND = number("frame", 1, base.DEC, FRAMES)
 local FRAME_HEAD = { number("payload_len", 2), number("op", 4), number("stream", 8, base.HEX) }
 
---- What a frame's second byte is, where it is not reserved.
----@type table<string, Field>
-local DETAILS = {
-    ATOMIC = number("atomic", 1, base.HEX, ATOMICS),
-    REFUSED = number("cause", 1, base.DEC, CAUSES),
-    NOT_READY = number("min_rnr_timer", 1),
-}
+local ATOMIC, CAUSE = number("atomic", 1, base.HEX, ATOMICS), number("cause", 1, base.DEC, CAUSES)
+local RNR_TIMER, CHUNK = number("min_rnr_timer", 1), { number("chunk.offset", 4), number("chunk.len", 4) }
+local SPARE, MARK, SIZE = number("spare_receives", 1), number("mark", 4), number("size", 4)
 
---- The parts of fixed size after a datagram's header, and after a frame's head.
----@type table<string, Field[][]>
-local PARTS = {
-    HELLO = { { bytes("reserved", 32) } },
-    WELCOME = { GREETING },
-    OPEN = { GREETING },
-    DATA = { FEEDBACK, NUMBERS },
-    ACK = { FEEDBACK },
-    PING = { { STAMP } },
-    UM = { { UASID }, MESSAGE },
-    SEND = { { LENGTH }, MESSAGE },
-    WRITE = { { LENGTH }, ACCESS },
-    WRITE_IMM = { { LENGTH }, ACCESS, MESSAGE },
-    WRITE_NOTIFY = { { LENGTH }, ACCESS, NOTIFY },
-    READ = { { LENGTH }, ACCESS, { number("chunk.offset", 4), number("chunk.len", 4) } },
-    ATOMIC = { { LENGTH }, ACCESS, { bytes("operand", 16), bytes("compare", 16) } },
-}
+---@class Layout
+---@field details table<string, Field> What a frame's second byte is, where it is not reserved.
+---@field parts table<string, Field[][]> The parts of fixed size after a datagram's header, and after a frame's head.
+
+---@param message_end Field[] The last three bytes of a Message.
+---@return Layout
+local function common_layout(message_end)
+    return {
+        details = { ATOMIC = ATOMIC, REFUSED = CAUSE, NOT_READY = RNR_TIMER },
+        parts = {
+            HELLO = { { bytes("reserved", 32) } },
+            WELCOME = { GREETING },
+            OPEN = { GREETING },
+            SEND = { { LENGTH }, MESSAGE, message_end },
+            WRITE = { { LENGTH }, ACCESS },
+            WRITE_IMM = { { LENGTH }, ACCESS, MESSAGE, message_end },
+            WRITE_NOTIFY = { { LENGTH }, ACCESS, NOTIFY },
+            READ = { { LENGTH }, ACCESS, CHUNK },
+            ATOMIC = { { LENGTH }, ACCESS, { bytes("operand", 16), bytes("compare", 16) } },
+        },
+    }
+end
+
+local MESSAGE_ENDS = { { bytes("reserved", 3) }, { number("ordered", 1), number("knocks", 1), bytes("reserved", 1) } }
+local v1, v2 = common_layout(MESSAGE_ENDS[1]), common_layout(MESSAGE_ENDS[2])
+---@type Layout[] By wire version.
+local LAYOUTS = { v1, v2 }
+
+v1.parts.DATA = { FEEDBACK, PACKET, PACKET_FLAGS }
+v1.parts.ACK = { FEEDBACK }
+v1.parts.PING = { { STAMP } }
+v1.parts.UM = { { UASID }, MESSAGE, MESSAGE_ENDS[1] }
+
+v2.details.DONE, v2.details.INVITE = SPARE, SPARE
+v2.parts.DATA = { FEEDBACK, PACKET, REVISION, PACKET_FLAGS }
+v2.parts.PIECE = { FEEDBACK, PACKET, REVISION, PACKET_FLAGS, { number("piece.offset", 2), number("piece.total", 2) } }
+v2.parts.ACK = { FEEDBACK, REVISION }
+v2.parts.PING = { PACKET, REVISION, PACKET_FLAGS }
+v2.parts.UM = { { UASID, number("target_uasid", 4, base.HEX), MARK }, MESSAGE, MESSAGE_ENDS[2] }
+v2.parts.UM_READ = { { MARK, WINDOW } }
+v2.parts.SIZE = { { SIZE } }
+v2.parts.SIZE_SEEN = { { SIZE } }
+
 bytes("payload", 0)
 proto.fields = fields
 
@@ -144,11 +170,12 @@ end
 ---@return string?
 local function take_frame(reader, parent)
     local start, values = reader.at, reader.values
+    local layout = LAYOUTS[values.version]
     local name = FRAMES[reader.tvb(start, 1):uint()]
     local tree = parent:add(reader.tvb(start), name or "Unknown frame")
     local whole = name
-        and take(reader, tree, { { FRAME_KIND, DETAILS[name] or bytes("reserved", 1) }, FRAME_HEAD })
-        and take(reader, tree, PARTS[name])
+        and take(reader, tree, { { FRAME_KIND, layout.details[name] or bytes("reserved", 1) }, FRAME_HEAD })
+        and take(reader, tree, layout.parts[name])
         and take(reader, tree, { { bytes("payload", values.payload_len) } })
     if not whole then
         return nil
@@ -158,8 +185,8 @@ local function take_frame(reader, parent)
         return string.format("REFUSED (%s)", CAUSES[values.cause] or CAUSES[0])
     elseif name == "ATOMIC" then
         return string.format("ATOMIC (%s)", ATOMICS[values.atomic] or "unknown")
-    elseif PARTS[name] or values.payload_len > 0 then
-        return string.format("%s %d B", name, PARTS[name] and values.length or values.payload_len)
+    elseif layout.parts[name] or values.payload_len > 0 then
+        return string.format("%s %d B", name, layout.parts[name] and values.length or values.payload_len)
     end
     return name
 end
@@ -171,14 +198,16 @@ end
 local function take_datagram(reader, tree)
     local values, len = reader.values, reader.tvb:len()
     take(reader, tree, { HEADER })
-    local name = KINDS[values.kind]
-    if values.version ~= VERSION then
+    local name, layout = KINDS[values.kind], LAYOUTS[values.version]
+    if not layout then
         return string.format("Wire version %d, kind %d", values.version, values.kind)
-    elseif not (name and take(reader, tree, PARTS[name])) then
+    elseif not (name and take(reader, tree, layout.parts[name])) then
         return nil
     elseif name == "UM" then
         take(reader, tree, { { bytes("payload", len - reader.at) } })
         return string.format("UM to %d", values.target_id)
+    elseif name == "PIECE" or name == "SIZE" then
+        take(reader, tree, { { bytes("payload", len - reader.at) } })
     elseif name == "ACK" then
         while reader.at < len do
             if not take(reader, tree, { RANGE }) then

@@ -31,7 +31,6 @@ mod engine;
 
 pub mod check;
 
-mod channel;
 mod wire;
 
 mod net;

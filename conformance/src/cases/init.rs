@@ -72,17 +72,14 @@ fn devices(c: &mut Catalog) {
         Ok(())
     });
     for mode in Mode::ALL {
-        c.pick(
-            &format!("{mode}_never_matches_on_uasid"),
-            "INIT-5",
-            move |t| {
-                let (mut a, b) = t.pair(mode)?;
-                let mut remote = b.descriptor();
-                remote.id.uasid ^= 0x5a5a;
-                a.connect_as(&remote, Some(b.token))?;
-                a.ping(&b)
-            },
-        );
+        c.pick(&format!("{mode}_needs_no_uasid"), "INIT-5", move |t| {
+            let (mut a, b) = t.pair(mode)?;
+            let mut remote = b.descriptor();
+            // A uasid of 0, on either side, matches any.
+            remote.id.uasid = if remote.id.uasid == 0 { 0x5a5a } else { 0 };
+            a.connect_as(&remote, Some(b.token))?;
+            a.ping(&b)
+        });
     }
     c.portable("missing_call_is_einval", "INIT-6", |t| {
         // No device has all of these, and none of them changes anything.

@@ -7,6 +7,7 @@ use urma_provider_api::{
 };
 
 use super::Context;
+use crate::engine::control::{RecvHandle, SendHandle};
 use crate::engine::{Engine, Topic};
 use crate::memory::InlineSource;
 use crate::runner::Pump;
@@ -36,24 +37,28 @@ impl DataPathOps for Context {
     unsafe fn post_jfs_wr(&self, jfs: JfsHandle, wrs: &[SendWr<'_>]) -> Posted {
         // SAFETY: the caller promises that inline data is readable during this call.
         let inline = unsafe { InlineSource::new() };
-        self.post("post_jfs_wr", |engine| engine.post_jfs(jfs, wrs, &inline))
+        self.post("post_jfs_wr", |engine| {
+            engine.post_send(SendHandle::Jfs(jfs), wrs, &inline)
+        })
     }
 
     unsafe fn post_jfr_wr(&self, jfr: JfrHandle, wrs: &[RecvWr<'_>]) -> Posted {
-        self.post("post_jfr_wr", |engine| engine.post_jfr(jfr, wrs))
+        self.post("post_jfr_wr", |engine| {
+            engine.post_recv(RecvHandle::Jfr(jfr), wrs)
+        })
     }
 
     unsafe fn post_jetty_send_wr(&self, jetty: JettyHandle, wrs: &[SendWr<'_>]) -> Posted {
         // SAFETY: the caller promises that inline data is readable during this call.
         let inline = unsafe { InlineSource::new() };
         self.post("post_jetty_send_wr", |engine| {
-            engine.post_jetty_send(jetty, wrs, &inline)
+            engine.post_send(SendHandle::Jetty(jetty), wrs, &inline)
         })
     }
 
     unsafe fn post_jetty_recv_wr(&self, jetty: JettyHandle, wrs: &[RecvWr<'_>]) -> Posted {
         self.post("post_jetty_recv_wr", |engine| {
-            engine.post_jetty_recv(jetty, wrs)
+            engine.post_recv(RecvHandle::Jetty(jetty), wrs)
         })
     }
 

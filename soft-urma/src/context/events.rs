@@ -9,12 +9,14 @@ use urma_provider_api::{
 };
 
 use super::Context;
-use crate::engine::{Bell, Engine};
+use crate::engine::Bell;
+use crate::engine::control::{Control, events, notifier};
 
 impl EventOps for Context {
     fn create_jfce(&self) -> Result<JfceInfo> {
-        let create =
-            |engine: &mut Engine| engine.create_jfce().map(|jfce| (jfce, Bell::Jfce(jfce)));
+        let create = |control: &mut Control<'_>| {
+            events::create_jfce(control).map(|jfce| (jfce, Bell::Jfce(jfce)))
+        };
         self.runner
             .call("create_jfce", |pump| pump.add_doorbell(create))
             .map(|(jfce, fd)| JfceInfo::new(jfce, fd))
@@ -22,8 +24,7 @@ impl EventOps for Context {
 
     fn delete_jfce(&self, jfce: JfceHandle) -> Result<()> {
         self.runner.call("delete_jfce", |pump| {
-            pump.engine()
-                .delete_jfce(jfce)
+            events::delete_jfce(&mut pump.control(), jfce)
                 .map(|()| pump.remove_doorbell(Bell::Jfce(jfce)))
         })
     }
@@ -32,7 +33,7 @@ impl EventOps for Context {
         self.runner.note_waiting();
         self.runner.call("rearm_jfc", |pump| {
             pump.engine().stop_gathering();
-            pump.engine().rearm(jfc, solicited_only)
+            events::rearm(&mut pump.control(), jfc, solicited_only)
         })
     }
 
@@ -42,8 +43,8 @@ impl EventOps for Context {
         jfcs: &mut [JfcHandle],
         timeout: Option<Duration>,
     ) -> Result<usize> {
-        let take = |engine: &mut Engine| {
-            Ok(Some(engine.take_jfc_events(jfce, jfcs)?).filter(|&count| count > 0))
+        let take = |control: &mut Control<'_>| {
+            Ok(Some(events::take_jfc_events(control, jfce, jfcs)?).filter(|&count| count > 0))
         };
         self.runner
             .wait("wait_jfc", Bell::Jfce(jfce), timeout, take)
@@ -55,7 +56,8 @@ impl EventOps for Context {
         self.runner.call("ack_jfc", |pump| {
             let mut first_error = None;
             for &(jfc, count) in events {
-                first_error = first_error.or(pump.engine().ack_jfc_events(jfc, count).err());
+                first_error =
+                    first_error.or(events::ack_jfc_events(&mut pump.control(), jfc, count).err());
             }
             first_error.map_or(Ok(()), Err)
         })
@@ -77,7 +79,7 @@ impl EventOps for Context {
             NAME,
             Bell::AsyncEvents,
             is_non_blocking.then_some(Duration::ZERO),
-            |engine| Ok(engine.take_async_event()),
+            |control| Ok(events::take_async_event(control)),
         )?;
         let why = if is_non_blocking {
             "no event waits, and async_fd is non-blocking [EVT-1]"
@@ -88,22 +90,20 @@ impl EventOps for Context {
     }
 
     fn wait_async_event(&self, timeout: Option<Duration>) -> Result<Option<AsyncEvent>> {
-        let take = |engine: &mut Engine| Ok(engine.take_async_event());
+        let take = |control: &mut Control<'_>| Ok(events::take_async_event(control));
         self.runner
             .wait("wait_async_event", Bell::AsyncEvents, timeout, take)
     }
 
     fn ack_async_event(&self, event: &AsyncEvent) -> Result<()> {
         self.runner.call("ack_async_event", |pump| {
-            pump.engine().ack_async_event(event)
+            events::ack_async_event(&mut pump.control(), event)
         })
     }
 
     fn create_notifier(&self) -> Result<NotifierInfo> {
-        let create = |engine: &mut Engine| {
-            engine
-                .create_notifier()
-                .map(|notifier| (notifier, Bell::Notifier(notifier)))
+        let create = |control: &mut Control<'_>| {
+            notifier::create(control).map(|notifier| (notifier, Bell::Notifier(notifier)))
         };
         self.runner
             .call("create_notifier", |pump| pump.add_doorbell(create))
@@ -112,8 +112,7 @@ impl EventOps for Context {
 
     fn delete_notifier(&self, notifier: NotifierHandle) -> Result<()> {
         self.runner.call("delete_notifier", |pump| {
-            pump.engine()
-                .delete_notifier(notifier)
+            notifier::delete(&mut pump.control(), notifier)
                 .map(|()| pump.remove_doorbell(Bell::Notifier(notifier)))
         })
     }
@@ -124,8 +123,8 @@ impl EventOps for Context {
         max: usize,
         timeout: Option<Duration>,
     ) -> Result<Vec<Notify>> {
-        let take = |engine: &mut Engine| {
-            Ok(Some(engine.take_notifies(notifier, max)?).filter(|results| !results.is_empty()))
+        let take = |control: &mut Control<'_>| {
+            Ok(Some(notifier::take(control, notifier, max)?).filter(|results| !results.is_empty()))
         };
         self.runner
             .wait("wait_notify", Bell::Notifier(notifier), timeout, take)

@@ -1,5 +1,15 @@
 //! `urma_ops_t` for the software device: each call, passed to the engine through its runner.
 
+/// Implements methods that are each one call of the control room, named `$control` in them. `$run`
+/// is the method of the runner that makes the call.
+macro_rules! calls {
+    ($run:ident |$control:ident| $(fn $slot:ident($($argument:ident: $ty:ty),*) -> $result:ty { $body:expr })*) => {$(
+        fn $slot(&self, $($argument: $ty),*) -> Result<$result> {
+            self.runner.$run(stringify!($slot), |$control| $body)
+        }
+    )*};
+}
+
 mod data_path;
 mod events;
 mod queues;
@@ -68,7 +78,7 @@ impl Context {
 
     /// The objects that it still owns, in words, if any.
     pub(crate) fn census(&self) -> Option<String> {
-        self.runner.with(|pump| pump.engine().census()).ok()?
+        self.runner.with(|pump| pump.control().census()).ok()?
     }
 
     /// Lets peers have the answers that they are owed.

@@ -10,34 +10,25 @@ use urma_provider_api::{
 };
 
 use super::Context;
-use crate::engine::{Engine, Queue};
+use crate::engine::control::life_cycle::{self, Queue};
+use crate::engine::control::{
+    Control, SendHandle, group, jetty, jfc, jfr, jfs, notifier, option, target,
+};
 use crate::limits::Feature;
-use crate::net::Link;
-
-/// Implements methods that are each one call of the engine, named `$engine` and `$link` in them.
-/// `$run` is the method of the runner that makes the call.
-macro_rules! calls {
-    ($run:ident |$engine:ident, $link:ident| $(fn $slot:ident($($argument:ident: $ty:ty),*) -> $result:ty { $body:expr })*) => {$(
-        fn $slot(&self, $($argument: $ty),*) -> Result<$result> {
-            self.runner.$run(stringify!($slot), |pump| {
-                #[allow(unused_variables)]
-                let ($engine, $link) = pump.engine_and_link();
-                $body
-            })
-        }
-    )*};
-}
 
 impl Context {
     fn deactivate<Q: Queue>(&self, name: &str, queue: Q, and_free: bool) -> Result<()> {
         self.runner.delete(
             name,
-            |engine| !engine.is_non_blocking(queue),
-            |pump| {
-                let (engine, link) = pump.engine_and_link();
-                engine
-                    .deactivate(queue, link)
-                    .and_then(|()| if and_free { engine.free(queue) } else { Ok(()) })
+            |control| !life_cycle::is_non_blocking(control, queue),
+            |control| {
+                life_cycle::deactivate(control, queue).and_then(|()| {
+                    if and_free {
+                        life_cycle::free(control, queue)
+                    } else {
+                        Ok(())
+                    }
+                })
             },
         )
     }
@@ -63,13 +54,12 @@ impl Context {
     fn start_jfc(
         &self,
         name: &str,
-        start: impl FnOnce(&mut Engine, &mut dyn Link) -> Result<JfcInfo>,
+        start: impl FnOnce(&mut Control<'_>) -> Result<JfcInfo>,
     ) -> Result<JfcInfo> {
-        self.runner.call(name, |pump| {
-            let (engine, link) = pump.engine_and_link();
-            let jfc = start(engine, link)?;
+        self.runner.control(name, |control| {
+            let jfc = start(control)?;
             self.runner
-                .show_records(jfc.handle, engine.records(jfc.handle)?);
+                .show_records(jfc.handle, jfc::records(control, jfc.handle)?);
             Ok(jfc)
         })
     }
@@ -83,13 +73,13 @@ impl Context {
 
 impl JfcOps for Context {
     fn create_jfc(&self, cfg: &JfcCfg) -> Result<JfcInfo> {
-        self.start_jfc("create_jfc", |engine, link| {
-            engine.create::<JfcHandle>(cfg, link)
+        self.start_jfc("create_jfc", |control| {
+            life_cycle::create::<JfcHandle>(control, cfg)
         })
     }
 
     fn active_jfc(&self, jfc: JfcHandle) -> Result<JfcInfo> {
-        self.start_jfc("active_jfc", |engine, link| engine.activate(jfc, link))
+        self.start_jfc("active_jfc", |control| life_cycle::activate(control, jfc))
     }
 
     fn deactive_jfc(&self, jfc: JfcHandle) -> Result<()> {
@@ -103,19 +93,17 @@ impl JfcOps for Context {
     fn delete_jfc_batch(&self, jfcs: &[JfcHandle]) -> Result<(), ListError> {
         const NAME: &str = "delete_jfc_batch";
         self.runner
-            .call(NAME, |pump| {
-                pump.engine().limits().require(Feature::DeleteJfcBatch)
-            })
+            .control(NAME, |control| control.require(Feature::DeleteJfcBatch))
             .map_err(|error| error.at(0))?;
         self.delete_each(NAME, jfcs, |jfc| self.delete_jfc(jfc))
     }
 
-    calls! { call |engine, link|
-        fn modify_jfc(jfc: JfcHandle, attr: &JfcAttr) -> () { engine.modify_jfc(jfc, attr) }
-        fn alloc_jfc(cfg: &JfcCfg) -> JfcHandle { engine.alloc::<JfcHandle>(cfg) }
-        fn set_jfc_opt(jfc: JfcHandle, opt: Opt, value: OptValue) -> () { engine.set_opt(jfc, opt, value) }
-        fn get_jfc_opt(jfc: JfcHandle, opt: Opt) -> OptValue { engine.get_opt(jfc, opt) }
-        fn free_jfc(jfc: JfcHandle) -> () { engine.free(jfc) }
+    calls! { control |control|
+        fn modify_jfc(jfc: JfcHandle, attr: &JfcAttr) -> () { jfc::modify(control, jfc, attr) }
+        fn alloc_jfc(cfg: &JfcCfg) -> JfcHandle { life_cycle::alloc::<JfcHandle>(control, cfg) }
+        fn set_jfc_opt(jfc: JfcHandle, opt: Opt, value: OptValue) -> () { option::set(control, jfc, opt, value) }
+        fn get_jfc_opt(jfc: JfcHandle, opt: Opt) -> OptValue { option::get(control, jfc, opt) }
+        fn free_jfc(jfc: JfcHandle) -> () { life_cycle::free(control, jfc) }
     }
 }
 
@@ -132,19 +120,19 @@ impl JfsOps for Context {
         self.delete_each("delete_jfs_batch", jfss, |jfs| self.delete_jfs(jfs))
     }
 
-    calls! { create |engine, link|
-        fn create_jfs(cfg: &JfsCfg) -> JfsInfo { engine.create::<JfsHandle>(cfg, link) }
-        fn active_jfs(jfs: JfsHandle) -> JfsInfo { engine.activate(jfs, link) }
+    calls! { create |control|
+        fn create_jfs(cfg: &JfsCfg) -> JfsInfo { life_cycle::create::<JfsHandle>(control, cfg) }
+        fn active_jfs(jfs: JfsHandle) -> JfsInfo { life_cycle::activate(control, jfs) }
     }
 
-    calls! { call |engine, link|
-        fn modify_jfs(jfs: JfsHandle, attr: &JfsAttr) -> () { engine.modify_jfs(jfs, attr) }
-        fn query_jfs(jfs: JfsHandle) -> (JfsCfg, JfsAttr) { engine.query_jfs(jfs) }
-        fn flush_jfs(jfs: JfsHandle, crs: &mut [Cr]) -> usize { engine.flush_jfs(jfs, crs) }
-        fn alloc_jfs(cfg: &JfsCfg) -> JfsHandle { engine.alloc::<JfsHandle>(cfg) }
-        fn set_jfs_opt(jfs: JfsHandle, opt: Opt, value: OptValue) -> () { engine.set_opt(jfs, opt, value) }
-        fn get_jfs_opt(jfs: JfsHandle, opt: Opt) -> OptValue { engine.get_opt(jfs, opt) }
-        fn free_jfs(jfs: JfsHandle) -> () { engine.free(jfs) }
+    calls! { control |control|
+        fn modify_jfs(jfs: JfsHandle, attr: &JfsAttr) -> () { jfs::modify(control, jfs, attr) }
+        fn query_jfs(jfs: JfsHandle) -> (JfsCfg, JfsAttr) { jfs::query(control, jfs) }
+        fn flush_jfs(jfs: JfsHandle, crs: &mut [Cr]) -> usize { jfs::flush(control, SendHandle::Jfs(jfs), crs) }
+        fn alloc_jfs(cfg: &JfsCfg) -> JfsHandle { life_cycle::alloc::<JfsHandle>(control, cfg) }
+        fn set_jfs_opt(jfs: JfsHandle, opt: Opt, value: OptValue) -> () { option::set(control, jfs, opt, value) }
+        fn get_jfs_opt(jfs: JfsHandle, opt: Opt) -> OptValue { option::get(control, jfs, opt) }
+        fn free_jfs(jfs: JfsHandle) -> () { life_cycle::free(control, jfs) }
     }
 }
 
@@ -161,24 +149,24 @@ impl JfrOps for Context {
         self.delete_each("delete_jfr_batch", jfrs, |jfr| self.delete_jfr(jfr))
     }
 
-    calls! { create |engine, link|
-        fn create_jfr(cfg: &JfrCfg) -> JfrInfo { engine.create::<JfrHandle>(cfg, link) }
-        fn active_jfr(jfr: JfrHandle) -> JfrInfo { engine.activate(jfr, link) }
+    calls! { create |control|
+        fn create_jfr(cfg: &JfrCfg) -> JfrInfo { life_cycle::create::<JfrHandle>(control, cfg) }
+        fn active_jfr(jfr: JfrHandle) -> JfrInfo { life_cycle::activate(control, jfr) }
     }
 
-    calls! { call |engine, link|
-        fn modify_jfr(jfr: JfrHandle, attr: &JfrAttr) -> () { engine.modify_jfr(jfr, attr) }
-        fn query_jfr(jfr: JfrHandle) -> (JfrCfg, JfrAttr) { engine.query_jfr(jfr) }
-        fn alloc_jfr(cfg: &JfrCfg) -> JfrHandle { engine.alloc::<JfrHandle>(cfg) }
-        fn set_jfr_opt(jfr: JfrHandle, opt: Opt, value: OptValue) -> () { engine.set_opt(jfr, opt, value) }
-        fn get_jfr_opt(jfr: JfrHandle, opt: Opt) -> OptValue { engine.get_opt(jfr, opt) }
-        fn free_jfr(jfr: JfrHandle) -> () { engine.free(jfr) }
+    calls! { control |control|
+        fn modify_jfr(jfr: JfrHandle, attr: &JfrAttr) -> () { jfr::modify(control, jfr, attr) }
+        fn query_jfr(jfr: JfrHandle) -> (JfrCfg, JfrAttr) { jfr::query(control, jfr) }
+        fn alloc_jfr(cfg: &JfrCfg) -> JfrHandle { life_cycle::alloc::<JfrHandle>(control, cfg) }
+        fn set_jfr_opt(jfr: JfrHandle, opt: Opt, value: OptValue) -> () { option::set(control, jfr, opt, value) }
+        fn get_jfr_opt(jfr: JfrHandle, opt: Opt) -> OptValue { option::get(control, jfr, opt) }
+        fn free_jfr(jfr: JfrHandle) -> () { life_cycle::free(control, jfr) }
 
-        fn import_jfr(remote: &RJetty, token: Option<Token>) -> TargetInfo { engine.import_jfr(remote, token, None, link) }
-        fn unimport_jfr(target: TargetHandle) -> () { engine.unimport(target, true) }
-        fn advise_jfr(jfs: JfsHandle, target: TargetHandle) -> () { engine.advise_jfr(jfs, target) }
-        fn unadvise_jfr(jfs: JfsHandle, target: TargetHandle) -> () { engine.advise_jfr(jfs, target) }
-        fn advise_jfr_async(jfs: JfsHandle, target: TargetHandle, _done: AdviseCallback) -> () { engine.advise_jfr(jfs, target) }
+        fn import_jfr(remote: &RJetty, token: Option<Token>) -> TargetInfo { target::import_jfr(control, remote, token, None) }
+        fn unimport_jfr(target: TargetHandle) -> () { target::unimport(control, target, true) }
+        fn advise_jfr(jfs: JfsHandle, target: TargetHandle) -> () { target::advise_jfr(control, jfs, target) }
+        fn unadvise_jfr(jfs: JfsHandle, target: TargetHandle) -> () { target::advise_jfr(control, jfs, target) }
+        fn advise_jfr_async(jfs: JfsHandle, target: TargetHandle, _done: AdviseCallback) -> () { target::advise_jfr(control, jfs, target) }
     }
 }
 
@@ -201,37 +189,34 @@ impl JettyOps for Context {
         self.runner.delete(
             "delete_jetty_grp",
             |_| true,
-            |pump| {
-                let (engine, link) = pump.engine_and_link();
-                engine.delete_group(group, link)
-            },
+            |control| group::delete(control, group),
         )
     }
 
-    calls! { create |engine, link|
-        fn create_jetty(cfg: &JettyCfg) -> JettyInfo { engine.create::<JettyHandle>(cfg, link) }
-        fn active_jetty(jetty: JettyHandle) -> JettyInfo { engine.activate(jetty, link) }
-        fn create_jetty_grp(cfg: &JettyGrpCfg) -> JettyGrpInfo { engine.create_group(cfg, link) }
+    calls! { create |control|
+        fn create_jetty(cfg: &JettyCfg) -> JettyInfo { life_cycle::create::<JettyHandle>(control, cfg) }
+        fn active_jetty(jetty: JettyHandle) -> JettyInfo { life_cycle::activate(control, jetty) }
+        fn create_jetty_grp(cfg: &JettyGrpCfg) -> JettyGrpInfo { group::create(control, cfg) }
     }
 
-    calls! { call |engine, link|
-        fn modify_jetty(jetty: JettyHandle, attr: &JettyAttr) -> () { engine.modify_jetty(jetty, attr) }
-        fn query_jetty(jetty: JettyHandle) -> (JettyCfg, JettyAttr) { engine.query_jetty(jetty) }
-        fn flush_jetty(jetty: JettyHandle, crs: &mut [Cr]) -> usize { engine.flush_jetty(jetty, crs) }
-        fn alloc_jetty(cfg: &JettyCfg) -> JettyHandle { engine.alloc::<JettyHandle>(cfg) }
-        fn set_jetty_opt(jetty: JettyHandle, opt: Opt, value: OptValue) -> () { engine.set_opt(jetty, opt, value) }
-        fn get_jetty_opt(jetty: JettyHandle, opt: Opt) -> OptValue { engine.get_opt(jetty, opt) }
-        fn free_jetty(jetty: JettyHandle) -> () { engine.free(jetty) }
+    calls! { control |control|
+        fn modify_jetty(jetty: JettyHandle, attr: &JettyAttr) -> () { jetty::modify(control, jetty, attr) }
+        fn query_jetty(jetty: JettyHandle) -> (JettyCfg, JettyAttr) { jetty::query(control, jetty) }
+        fn flush_jetty(jetty: JettyHandle, crs: &mut [Cr]) -> usize { jfs::flush(control, SendHandle::Jetty(jetty), crs) }
+        fn alloc_jetty(cfg: &JettyCfg) -> JettyHandle { life_cycle::alloc::<JettyHandle>(control, cfg) }
+        fn set_jetty_opt(jetty: JettyHandle, opt: Opt, value: OptValue) -> () { option::set(control, jetty, opt, value) }
+        fn get_jetty_opt(jetty: JettyHandle, opt: Opt) -> OptValue { option::get(control, jetty, opt) }
+        fn free_jetty(jetty: JettyHandle) -> () { life_cycle::free(control, jetty) }
 
-        fn import_jetty(remote: &RJetty, token: Option<Token>) -> TargetInfo { engine.import_jetty(remote, token, None, link) }
-        fn unimport_jetty(target: TargetHandle) -> () { engine.unimport(target, false) }
-        fn unimport_jetty_async(target: TargetHandle) -> () { engine.limits().require(Feature::Notifiers).and_then(|()| engine.unimport(target, false)) }
-        fn advise_jetty(jetty: JettyHandle, target: TargetHandle) -> () { engine.advise_jetty(jetty, target) }
-        fn unadvise_jetty(jetty: JettyHandle, target: TargetHandle) -> () { engine.advise_jetty(jetty, target) }
-        fn advise_jetty_async(jetty: JettyHandle, target: TargetHandle, _done: AdviseCallback) -> () { engine.advise_jetty(jetty, target) }
-        fn bind_jetty(jetty: JettyHandle, target: TargetHandle) -> () { engine.bind(jetty, target, None) }
-        fn unbind_jetty(jetty: JettyHandle) -> () { engine.unbind(jetty) }
-        fn unbind_jetty_async(jetty: JettyHandle) -> () { engine.limits().require(Feature::Notifiers).and_then(|()| engine.unbind(jetty)) }
+        fn import_jetty(remote: &RJetty, token: Option<Token>) -> TargetInfo { target::import_jetty(control, remote, token, None) }
+        fn unimport_jetty(target: TargetHandle) -> () { target::unimport(control, target, false) }
+        fn unimport_jetty_async(target: TargetHandle) -> () { control.require(Feature::Notifiers).and_then(|()| target::unimport(control, target, false)) }
+        fn advise_jetty(jetty: JettyHandle, target: TargetHandle) -> () { target::advise_jetty(control, jetty, target) }
+        fn unadvise_jetty(jetty: JettyHandle, target: TargetHandle) -> () { target::advise_jetty(control, jetty, target) }
+        fn advise_jetty_async(jetty: JettyHandle, target: TargetHandle, _done: AdviseCallback) -> () { target::advise_jetty(control, jetty, target) }
+        fn bind_jetty(jetty: JettyHandle, target: TargetHandle) -> () { target::bind(control, jetty, target, None) }
+        fn unbind_jetty(jetty: JettyHandle) -> () { target::unbind(control, jetty) }
+        fn unbind_jetty_async(jetty: JettyHandle) -> () { control.require(Feature::Notifiers).and_then(|()| target::unbind(control, jetty)) }
     }
 
     fn import_jetty_async(
@@ -242,10 +227,9 @@ impl JettyOps for Context {
         user_ctx: u64,
         _: Option<Duration>,
     ) -> Result<TargetInfo> {
-        self.runner.call("import_jetty_async", |pump| {
-            let (engine, link) = pump.engine_and_link();
-            engine.notify_of(notifier, user_ctx, |engine| {
-                let target = engine.import_jetty(remote, Some(token), None, link)?;
+        self.runner.control("import_jetty_async", |control| {
+            notifier::notify_of(control, notifier, user_ctx, |control| {
+                let target = target::import_jetty(control, remote, Some(token), None)?;
                 Ok((target, NotifySubject::Import(target.handle)))
             })
         })
@@ -259,10 +243,10 @@ impl JettyOps for Context {
         user_ctx: u64,
         _: Option<Duration>,
     ) -> Result<()> {
-        self.runner.call("bind_jetty_async", |pump| {
-            pump.engine().notify_of(notifier, user_ctx, |engine| {
+        self.runner.control("bind_jetty_async", |control| {
+            notifier::notify_of(control, notifier, user_ctx, |control| {
                 Ok((
-                    engine.bind(jetty, target, None)?,
+                    target::bind(control, jetty, target, None)?,
                     NotifySubject::Bind(jetty),
                 ))
             })

@@ -8,6 +8,7 @@ use urma_provider_api::{
 
 use super::Context;
 use crate::check;
+use crate::engine::control::segment;
 use crate::memory::Region;
 
 impl SegmentOps for Context {
@@ -16,14 +17,15 @@ impl SegmentOps for Context {
         let region = unsafe { Region::new(cfg.va, cfg.len) };
         let region = region.map(|region| region.watched_by(check::watcher_of_registration()));
         let is_mapped = check::check_registrable(cfg);
-        self.runner.call("register_seg", |pump| {
-            is_mapped.and_then(|()| pump.engine().register(cfg, region))
+        self.runner.control("register_seg", |control| {
+            is_mapped.and_then(|()| segment::register(control, cfg, region))
         })
     }
 
     fn unregister_seg(&self, seg: SegHandle) -> Result<()> {
-        self.runner
-            .call("unregister_seg", |pump| pump.engine().unregister(seg))
+        self.runner.control("unregister_seg", |control| {
+            segment::unregister(control, seg)
+        })
     }
 
     fn import_seg(
@@ -33,17 +35,17 @@ impl SegmentOps for Context {
         _: &ImportSegCfg,
     ) -> Result<TargetSegInfo> {
         self.runner
-            .call("import_seg", |pump| pump.engine().import_seg(seg, token))
+            .control("import_seg", |control| segment::import(control, seg, token))
     }
 
     fn unimport_seg(&self, seg: TargetSegHandle) -> Result<()> {
         self.runner
-            .call("unimport_seg", |pump| pump.engine().unimport_seg(seg))
+            .control("unimport_seg", |control| segment::unimport(control, seg))
     }
 
     fn alloc_token_id(&self) -> Result<TokenIdInfo> {
         self.runner
-            .call("alloc_token_id", |pump| pump.engine().alloc_token_id())
+            .control("alloc_token_id", segment::alloc_token_id)
     }
 
     /// Any token id may be shared.
@@ -52,8 +54,8 @@ impl SegmentOps for Context {
     }
 
     fn free_token_id(&self, token_id: TokenIdHandle) -> Result<()> {
-        self.runner.call("free_token_id", |pump| {
-            pump.engine().free_token_id(token_id)
+        self.runner.control("free_token_id", |control| {
+            segment::free_token_id(control, token_id)
         })
     }
 }

@@ -6,6 +6,7 @@ use urma_provider_api::{
 };
 
 use super::Context;
+use crate::engine::control::target;
 
 const NO_USER_TP: &str = "the software device has no user TPs";
 const NO_UBOE: &str = "the software device has no UB-over-Ethernet attributes";
@@ -20,9 +21,8 @@ impl TpOps for Context {
     }
 
     fn get_tp_list(&self, query: &TpQuery, capacity: u32) -> Result<Vec<u64>> {
-        self.runner.call("get_tp_list", |pump| {
-            let (engine, link) = pump.engine_and_link();
-            engine.tp_list(query, capacity, link)
+        self.runner.control("get_tp_list", |control| {
+            target::tp_list(control, query, capacity)
         })
     }
 
@@ -40,16 +40,14 @@ impl TpOps for Context {
         token: Token,
         tp: &ActiveTpCfg,
     ) -> Result<TargetInfo> {
-        self.runner.call("import_jetty_ex", |pump| {
-            let (engine, link) = pump.engine_and_link();
-            engine.import_jetty(remote, Some(token), Some(tp), link)
+        self.runner.control("import_jetty_ex", |control| {
+            target::import_jetty(control, remote, Some(token), Some(tp))
         })
     }
 
     fn import_jfr_ex(&self, remote: &RJetty, token: Token, tp: &ActiveTpCfg) -> Result<TargetInfo> {
-        self.runner.call("import_jfr_ex", |pump| {
-            let (engine, link) = pump.engine_and_link();
-            engine.import_jfr(remote, Some(token), Some(tp), link)
+        self.runner.control("import_jfr_ex", |control| {
+            target::import_jfr(control, remote, Some(token), Some(tp))
         })
     }
 
@@ -59,8 +57,8 @@ impl TpOps for Context {
         target: TargetHandle,
         tp: &ActiveTpCfg,
     ) -> Result<()> {
-        self.runner.call("bind_jetty_ex", |pump| {
-            pump.engine().bind(jetty, target, Some(tp))
+        self.runner.control("bind_jetty_ex", |control| {
+            target::bind(control, jetty, target, Some(tp))
         })
     }
 }

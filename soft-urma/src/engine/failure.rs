@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use urma_provider_api::CrStatus;
 
+use super::report::Topic;
 use crate::limits::Limit;
 use crate::wire::Refusal;
 use crate::wire::datagram::VERSION;
@@ -19,6 +20,7 @@ pub(super) enum Failure {
     Unregistered,
     OneSidedOnUm,
     ImpossibleId,
+    OtherUasid { imported: u32, found: u32 },
     ReceiveTooShort { message: u32, receive: u64 },
     RnrExhausted { retries: u8 },
     TimedOut { peer: SocketAddr, after: Duration },
@@ -38,7 +40,7 @@ impl Failure {
                 CrStatus::LOC_ACCESS_ERR
             }
             Self::OneSidedOnUm => CrStatus::UNSUPPORTED_OPCODE_ERR,
-            Self::ImpossibleId => CrStatus::REM_ACCESS_ABORT_ERR,
+            Self::ImpossibleId | Self::OtherUasid { .. } => CrStatus::REM_ACCESS_ABORT_ERR,
             Self::RnrExhausted { .. } => CrStatus::RNR_RETRY_CNT_EXC_ERR,
             Self::TimedOut { .. } | Self::PeerGone { .. } => CrStatus::ACK_TIMEOUT_ERR,
             Self::OtherVersion { .. } => CrStatus::REM_UNSUPPORTED_REQ_ERR,
@@ -48,11 +50,11 @@ impl Failure {
         }
     }
 
-    pub(super) fn topic(self) -> super::Topic {
+    pub(super) fn topic(self) -> Topic {
         if self == Self::Flushed {
-            super::Topic::Flush
+            Topic::Flush
         } else {
-            super::Topic::Completion
+            Topic::Completion
         }
     }
 }
@@ -73,6 +75,10 @@ impl fmt::Display for Failure {
             Self::Unregistered => f.write_str("a local segment has been unregistered"),
             Self::OneSidedOnUm => f.write_str("UM has only SENDs"),
             Self::ImpossibleId => f.write_str("no queue has that id: ids run from 1 to 65535"),
+            Self::OtherUasid { imported, found } => write!(
+                f,
+                "the import has uasid {imported:#x}, but that id now belongs to a context with uasid {found:#x}; the imported queue has gone"
+            ),
             Self::ReceiveTooShort { message, receive } => {
                 write!(f, "a message of {message} bytes met a receive of {receive}")
             }

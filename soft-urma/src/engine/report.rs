@@ -21,11 +21,12 @@ pub(crate) enum Topic {
     Mistake,
 }
 
-pub(crate) struct Report {
-    pub(crate) tally: Tally,
-    pub(super) now: Instant,
+pub(super) struct Report {
+    pub(super) tally: Tally,
+    /// The time of what is logged, and so the engine's.
+    now: Instant,
     limits: [LogLimit; Topic::Mistake as usize + 1],
-    pub(super) log: Arc<DeferredLog>,
+    log: Arc<DeferredLog>,
 }
 
 impl Report {
@@ -38,8 +39,20 @@ impl Report {
         }
     }
 
+    pub(super) fn now(&self) -> Instant {
+        self.now
+    }
+
+    pub(super) fn set_time(&mut self, now: Instant) {
+        self.now = self.now.max(now);
+    }
+
+    pub(super) fn deferred(&self) -> &DeferredLog {
+        &self.log
+    }
+
     #[cold]
-    pub(crate) fn log(&mut self, topic: Topic, line: Arguments<'_>) {
+    pub(super) fn log(&mut self, topic: Topic, line: Arguments<'_>) {
         let now = self.now.since(Instant::START);
         self.limits[topic as usize].admit(now, |suppressed| match topic {
             Topic::Flush | Topic::QueueFull => self.log.info(suppressed, line),

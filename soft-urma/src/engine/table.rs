@@ -108,6 +108,10 @@ impl<H: Handle, T> Table<H, T> {
             .ok_or_else(|| missing::<H>(self.is_foreign(handle)))
     }
 
+    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
+        self.slots.values()
+    }
+
     pub(super) fn clear(&mut self) {
         self.slots.clear();
     }

@@ -20,7 +20,8 @@ use urma_provider_api::{Cr, CrStatus, Error, JfcHandle, Result, Status};
 use self::handover::Handover;
 use crate::clock::Clock;
 use crate::counters::Tally;
-use crate::engine::{Bell, Engine, Records, Topic};
+use crate::engine::control::{self, Control};
+use crate::engine::{Bell, Records, Topic};
 use crate::net::{Scheduler, Served, Waited};
 use crate::observe::{self, DeferredLog};
 use crate::sync::RwLock;
@@ -95,6 +96,15 @@ impl Runner {
         self.with(|pump| {
             work(pump).inspect_err(|error| pump.engine().note_refusal(name, Topic::Call, error))
         })?
+    }
+
+    /// Makes a call that is not on the data path.
+    pub(crate) fn control<T>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&mut Control<'_>) -> Result<T>,
+    ) -> Result<T> {
+        self.call(name, |pump| work(&mut pump.control()))
     }
 
     /// A child has its parent's sockets and descriptors, but not its thread, and perhaps locks that
@@ -184,7 +194,7 @@ impl Runner {
         };
         let Some(records) = records else {
             return self
-                .call("poll_jfc", |pump| pump.engine().records(jfc))
+                .control("poll_jfc", |control| control::jfc::records(control, jfc))
                 .map(|_| 0);
         };
         if let Some(mut pump) = self.pump.try_lock() {
@@ -216,12 +226,12 @@ impl Runner {
         name: &str,
         bell: Bell,
         timeout: Option<Duration>,
-        mut take: impl FnMut(&mut Engine) -> Result<Option<T>>,
+        mut take: impl FnMut(&mut Control<'_>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let deadline = timeout.map_or(Instant::NEVER, |timeout| self.clock.now() + timeout);
         loop {
             let found = self.call(name, |pump| {
-                if let Some(taken) = take(pump.engine())? {
+                if let Some(taken) = take(&mut pump.control())? {
                     return Ok(ControlFlow::Break(taken));
                 }
                 pump.engine().stop_gathering();
@@ -239,9 +249,13 @@ impl Runner {
     }
 
     /// Makes a call that takes an id. It gives EAGAIN while the id's port may be about to come free.
-    pub(crate) fn create<T>(&self, name: &str, work: impl Fn(&mut Pump) -> Result<T>) -> Result<T> {
+    pub(crate) fn create<T>(
+        &self,
+        name: &str,
+        work: impl Fn(&mut Control<'_>) -> Result<T>,
+    ) -> Result<T> {
         loop {
-            let created = self.call(name, |pump| match work(pump) {
+            let created = self.call(name, |pump| match work(&mut pump.control()) {
                 Err(error) if error.status() == Status::EAGAIN => Ok(None),
                 result => result.map(Some),
             })?;
@@ -257,8 +271,8 @@ impl Runner {
     pub(crate) fn delete(
         &self,
         name: &str,
-        may_wait: impl Fn(&mut Engine) -> bool,
-        work: impl Fn(&mut Pump) -> Result<()>,
+        may_wait: impl Fn(&mut Control<'_>) -> bool,
+        work: impl Fn(&mut Control<'_>) -> Result<()>,
     ) -> Result<()> {
         let start = self.clock.now();
         let mut reported = false;
@@ -267,11 +281,11 @@ impl Runner {
             let done = self.call(name, |pump| {
                 // Deleting a queue rewrites the records of its JFCs.
                 let _pollers_out = self.records.write();
-                match work(pump) {
+                match work(&mut pump.control()) {
                     Err(error)
                         if error.status() == Status::EAGAIN
                             && waited < ACK_PATIENCE
-                            && may_wait(pump.engine()) =>
+                            && may_wait(&mut pump.control()) =>
                     {
                         if waited >= ACK_OVERDUE && !std::mem::replace(&mut reported, true) {
                             pump.engine().note_blocked_deletion(name, &error);

@@ -11,6 +11,7 @@ use urma_provider_api::{Error, Result, Status};
 
 use crate::clock::Clock;
 use crate::counters::Tally;
+use crate::engine::control::Control;
 use crate::engine::{Bell, Engine, Records, Setup};
 use crate::faults::Faults;
 use crate::net::{Faulty, Link, Scheduler};
@@ -63,8 +64,8 @@ impl Pump {
         &mut self.engine
     }
 
-    pub(crate) fn engine_and_link(&mut self) -> (&mut Engine, &mut dyn Link) {
-        (&mut self.engine, &mut self.link)
+    pub(crate) fn control(&mut self) -> Control<'_> {
+        self.engine.control(&mut self.link)
     }
 
     /// One turn at the engine: runs `work`, and then sends, rings and sets the alarm.
@@ -108,7 +109,7 @@ impl Pump {
     }
 
     pub(crate) fn set_faults(&mut self, faults: &Faults, seed: u64, since: Instant) {
-        self.engine.set_faults(faults, since);
+        self.engine.set_faults(faults, since, &mut self.link);
         self.link.set_faults(faults, seed, since);
     }
 
@@ -167,7 +168,7 @@ impl Pump {
         }
         let drained =
             self.drain(self.engine.first_port(), clock, until) && self.busy_ports.is_empty();
-        self.engine.handle_timers(drained);
+        self.engine.handle_timers(drained, &mut self.link);
         drained
     }
 
@@ -193,9 +194,9 @@ impl Pump {
     fn finish(&mut self, scheduler: &dyn Scheduler) {
         self.link.release_due();
         self.engine.transmit(&mut self.link);
-        while let Some(bell) = self.engine.next_bell() {
+        while let Some((bell, has_waiting)) = self.engine.next_bell() {
             match self.doorbells.get(&bell) {
-                Some(doorbell) if self.engine.has_waiting(bell) => doorbell.ring(),
+                Some(doorbell) if has_waiting => doorbell.ring(),
                 Some(doorbell) => doorbell.clear(),
                 None => {}
             }
@@ -209,7 +210,7 @@ impl Pump {
     /// Creates an object that has a descriptor.
     pub(crate) fn add_doorbell<T>(
         &mut self,
-        create: impl FnOnce(&mut Engine) -> Result<(T, Bell)>,
+        create: impl FnOnce(&mut Control<'_>) -> Result<(T, Bell)>,
     ) -> Result<(T, RawFd)> {
         let doorbell = Doorbell::new().map_err(|error| {
             Error::new(
@@ -217,7 +218,7 @@ impl Pump {
                 format!("cannot make an event descriptor: {error}"),
             )
         })?;
-        let ((created, bell), fd) = (create(&mut self.engine)?, doorbell.as_raw_fd());
+        let ((created, bell), fd) = (create(&mut self.control())?, doorbell.as_raw_fd());
         self.doorbells.insert(bell, Arc::new(doorbell));
         Ok((created, fd))
     }

@@ -7,12 +7,16 @@ use super::frame::Message;
 use super::{parts, put, take};
 
 const MAGIC: [u8; 4] = *b"sURM";
-pub(crate) const VERSION: u8 = 1;
+pub(crate) const VERSION: u8 = 2;
 
 const CHECKSUM_AT: std::ops::Range<usize> = 8..12;
 /// Everything in a DATA datagram before its frames.
 pub(crate) const DATA_HEADER_LEN: usize =
     size_of::<Header>() + size_of::<Feedback>() + size_of::<Numbers>();
+/// Everything in a PIECE datagram before its bytes.
+pub(crate) const PIECE_HEADER_LEN: usize = DATA_HEADER_LEN + size_of::<Extent>();
+/// Pieces are cut at multiples of this. One fits the smallest datagram.
+pub(crate) const PIECE_UNIT: usize = 448;
 /// Most ranges in an ACK; they fit the smallest datagram.
 pub(crate) const MAX_RANGES: usize = 56;
 
@@ -26,6 +30,10 @@ mod kind {
     pub(super) const PING: u8 = 6;
     pub(super) const CLOSE: u8 = 7;
     pub(super) const UM: u8 = 8;
+    pub(super) const UM_READ: u8 = 9;
+    pub(super) const PIECE: u8 = 10;
+    pub(super) const SIZE: u8 = 11;
+    pub(super) const SIZE_SEEN: u8 = 12;
 }
 
 parts! {
@@ -49,7 +57,7 @@ parts! {
     }
 
     pub(crate) struct Cookie {
-        /// When it was made, in milliseconds on its maker's clock.
+        /// When it was made, in nanoseconds on its maker's clock.
         pub(crate) made_at: U64,
         pub(crate) mac: U64,
     }
@@ -73,11 +81,35 @@ parts! {
         pub(crate) packet: U32,
         /// Counts transmissions, so that a repeated packet can be told from the first.
         pub(crate) stamp: U32,
+        /// Rises when the sender takes frames out of packets that it has sent.
+        pub(crate) revision: U32,
         /// Non-zero to ask for an acknowledgement at once.
         pub(crate) ack_now: u8,
-        /// Non-zero if another packet follows at once.
+        /// Non-zero if the sender has more to send.
         pub(crate) more: u8,
         pub(crate) reserved: U16,
+    }
+
+    /// Where a piece lies in its packet's frames.
+    pub(crate) struct Extent {
+        pub(crate) offset: U16,
+        pub(crate) total: U16,
+    }
+
+    /// What a UM message has in place of a channel.
+    pub(crate) struct Envelope {
+        pub(crate) sender_uasid: U32,
+        /// As it was imported, or 0.
+        pub(crate) target_uasid: U32,
+        /// Non-zero to ask for a receipt with this mark.
+        pub(crate) mark: U32,
+    }
+
+    /// Says that a UM message has left its target's socket.
+    pub(crate) struct Receipt {
+        pub(crate) mark: U32,
+        /// The cost that the sender may have sent beyond that message.
+        pub(crate) window: U32,
     }
 
     /// Packets received beyond a gap: `start..end`.
@@ -96,13 +128,20 @@ pub(crate) enum Body<'a> {
     Welcome(Greeting),
     Open(Greeting),
     Data(Feedback, Numbers, &'a [u8]),
-    Ack(Feedback, &'a [Range]),
+    /// Part of a packet that has become too long for its path.
+    Piece(Feedback, Numbers, Extent, &'a [u8]),
+    /// The ranges are those of this revision.
+    Ack(Feedback, U32, &'a [Range]),
     /// Asks for an ACK, under a new stamp.
-    Ping(U32),
+    Ping(Numbers),
     /// The channel is gone.
     Close,
-    /// A whole UM message, after its sender's uasid.
-    Um(U32, Message, &'a [u8]),
+    /// A whole UM message.
+    Um(Envelope, Message, &'a [u8]),
+    UmRead(Receipt),
+    /// Asks whether a datagram of this length passes. It is padded to that.
+    Size(U32),
+    SizeSeen(U32),
 }
 
 /// Why a datagram cannot be used.
@@ -152,13 +191,20 @@ fn parse_body(kind: u8, mut bytes: &[u8]) -> Option<Body<'_>> {
         kind::OPEN => Body::Open(take(rest)?),
         kind::DATA => Body::Data(take(rest)?, take(rest)?, rest),
         kind::ACK => {
-            let feedback = take(rest)?;
+            let (feedback, revision) = (take(rest)?, take(rest)?);
             let ranges = <[Range]>::ref_from_bytes(rest).ok()?;
-            (ranges.len() <= MAX_RANGES).then_some(Body::Ack(feedback, ranges))?
+            (ranges.len() <= MAX_RANGES).then_some(Body::Ack(feedback, revision, ranges))?
         }
         kind::PING => Body::Ping(take(rest)?),
         kind::CLOSE => Body::Close,
         kind::UM => Body::Um(take(rest)?, take(rest)?, rest),
+        kind::UM_READ => Body::UmRead(take(rest)?),
+        kind::PIECE => Body::Piece(take(rest)?, take(rest)?, take(rest)?, rest),
+        kind::SIZE => {
+            let whole = size_of::<Header>() + rest.len();
+            Body::Size(take::<U32>(rest).filter(|len| len.get() as usize == whole)?)
+        }
+        kind::SIZE_SEEN => Body::SizeSeen(take(rest)?),
         _ => return None,
     })
 }
@@ -175,25 +221,47 @@ fn header(kind: u8, incarnation: u64) -> Header {
 
 /// Appends a datagram without its checksum; [`seal`] adds that.
 pub(crate) fn emit(incarnation: u64, body: &Body<'_>, out: &mut Vec<u8>) {
-    let padding = Greeting::default();
-    let (kind, parts): (u8, [&[u8]; 3]) = match body {
-        Body::Version => (kind::VERSION, [&[]; 3]),
-        Body::Hello => (kind::HELLO, [padding.as_bytes(), &[], &[]]),
-        Body::Welcome(greeting) => (kind::WELCOME, [greeting.as_bytes(), &[], &[]]),
-        Body::Open(greeting) => (kind::OPEN, [greeting.as_bytes(), &[], &[]]),
-        Body::Data(feedback, numbers, frames) => (
-            kind::DATA,
-            [feedback.as_bytes(), numbers.as_bytes(), frames],
-        ),
-        Body::Ack(feedback, ranges) => (kind::ACK, [feedback.as_bytes(), ranges.as_bytes(), &[]]),
-        Body::Ping(stamp) => (kind::PING, [stamp.as_bytes(), &[], &[]]),
-        Body::Close => (kind::CLOSE, [&[]; 3]),
-        Body::Um(uasid, message, payload) => {
-            (kind::UM, [uasid.as_bytes(), message.as_bytes(), payload])
-        }
+    let mut write = |kind, parts: &[&[u8]]| {
+        put(out, &header(kind, incarnation));
+        parts.iter().for_each(|part| out.extend_from_slice(part));
     };
-    put(out, &header(kind, incarnation));
-    parts.iter().for_each(|part| out.extend_from_slice(part));
+    match body {
+        Body::Version => write(kind::VERSION, &[]),
+        Body::Hello => write(kind::HELLO, &[Greeting::default().as_bytes()]),
+        Body::Welcome(greeting) => write(kind::WELCOME, &[greeting.as_bytes()]),
+        Body::Open(greeting) => write(kind::OPEN, &[greeting.as_bytes()]),
+        Body::Data(feedback, numbers, frames) => write(
+            kind::DATA,
+            &[feedback.as_bytes(), numbers.as_bytes(), frames],
+        ),
+        Body::Piece(feedback, numbers, extent, bytes) => write(
+            kind::PIECE,
+            &[
+                feedback.as_bytes(),
+                numbers.as_bytes(),
+                extent.as_bytes(),
+                bytes,
+            ],
+        ),
+        Body::Ack(feedback, revision, ranges) => write(
+            kind::ACK,
+            &[feedback.as_bytes(), revision.as_bytes(), ranges.as_bytes()],
+        ),
+        Body::Ping(numbers) => write(kind::PING, &[numbers.as_bytes()]),
+        Body::Close => write(kind::CLOSE, &[]),
+        Body::Um(envelope, message, payload) => write(
+            kind::UM,
+            &[envelope.as_bytes(), message.as_bytes(), payload],
+        ),
+        Body::UmRead(receipt) => write(kind::UM_READ, &[receipt.as_bytes()]),
+        Body::SizeSeen(len) => write(kind::SIZE_SEEN, &[len.as_bytes()]),
+        Body::Size(len) => {
+            write(kind::SIZE, &[len.as_bytes()]);
+            let padding =
+                (len.get() as usize).saturating_sub(size_of::<Header>() + size_of::<U32>());
+            out.resize(out.len() + padding, 0);
+        }
+    }
 }
 
 /// Fills in the first [`DATA_HEADER_LEN`] bytes of a packet, anew for each transmission.
@@ -255,10 +323,14 @@ mod tests {
             Body::Welcome(greeting),
             Body::Open(greeting),
             Body::Data(feedback, Numbers::default(), b"frames"),
-            Body::Ack(feedback, &ranges),
-            Body::Ping(7.into()),
+            Body::Piece(feedback, Numbers::default(), Extent::default(), b"fra"),
+            Body::Ack(feedback, 7.into(), &ranges),
+            Body::Ping(Numbers::default()),
+            Body::UmRead(Receipt::default()),
+            Body::Size(100.into()),
+            Body::SizeSeen(100.into()),
             Body::Close,
-            Body::Um(5.into(), Message::default(), b"payload"),
+            Body::Um(Envelope::default(), Message::default(), b"payload"),
         ] {
             assert!(parse(&sealed(&body), true) == Ok((0x0102_0304_0506_0708, body)));
         }

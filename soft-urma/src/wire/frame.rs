@@ -24,6 +24,8 @@ mod kind {
     pub(super) const NOT_READY: u8 = 18;
     pub(super) const INVITE: u8 = 19;
     pub(super) const FETCHED: u8 = 20;
+    pub(super) const CLAIMED: u8 = 21;
+    pub(super) const AGAIN: u8 = 22;
 }
 
 /// The `detail` of an ATOMIC that is a compare and swap: liburma's opcode, as for the others.
@@ -32,7 +34,7 @@ const CAS: u8 = 0x20;
 parts! {
     struct Head {
         kind: u8,
-        /// An atomic's opcode, a refusal's cause, or an RNR timer.
+        /// An atomic's opcode, a refusal's cause, an RNR timer, or a count of receives.
         detail: u8,
         payload_len: U16,
         op: U32,
@@ -51,7 +53,11 @@ parts! {
         pub(crate) opcode: u8,
         pub(crate) hint: u8,
         pub(crate) solicited: u8,
-        pub(crate) reserved: [u8; 3],
+        /// Non-zero for `comp_order`.
+        pub(crate) ordered: u8,
+        /// Non-zero if the bytes follow only once the target has said that it has a receive.
+        pub(crate) knocks: u8,
+        pub(crate) reserved: u8,
     }
 
     /// Addresses memory.
@@ -104,6 +110,22 @@ impl Request {
         }
     }
 
+    /// The same message, whose bytes wait until it has its receive.
+    pub(crate) fn knocking(mut self) -> Self {
+        if let Self::Send(message) | Self::WriteImm(_, message) = &mut self {
+            message.knocks = 1;
+        }
+        self
+    }
+
+    /// The part that addresses a receive queue, if it takes a receive.
+    pub(crate) fn message(&self) -> Option<&Message> {
+        match self {
+            Self::Send(message) | Self::WriteImm(_, message) => Some(message),
+            _ => None,
+        }
+    }
+
     pub(crate) fn access(&self) -> Option<&Access> {
         match self {
             Self::Send(_) => None,
@@ -113,6 +135,12 @@ impl Request {
             | Self::Read(access, _)
             | Self::Atomic(access, ..) => Some(access),
         }
+    }
+}
+
+impl Message {
+    pub(crate) fn is_write_imm(&self) -> bool {
+        CrOpcode::from_raw(self.opcode.into()) == Some(CrOpcode::WriteWithImm)
     }
 }
 
@@ -145,12 +173,17 @@ impl std::fmt::Display for Request {
 /// What a target tells an initiator. Each but `Invite` also says that earlier operations succeeded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Answer {
-    Done,
+    /// After a message, with how many receives are left, up to 255.
+    Done(u8),
     Refused(Refusal),
     /// No receive is posted; retry after this `min_rnr_timer`.
     NotReady(u8),
-    /// A receive has been posted since.
-    Invite,
+    /// This many receives have been posted since.
+    Invite(u8),
+    /// A message that knocked has its receive.
+    Claimed,
+    /// A message stopped halfway for so long that it lost its receive; send it again.
+    Again,
     /// The payload is the next bytes of a READ, or an atomic's old value.
     Fetched,
 }
@@ -179,26 +212,34 @@ impl Frame {
     /// Takes a frame and its payload off the front of `bytes`.
     #[inline(always)]
     pub(crate) fn parse<'a>(bytes: &mut &'a [u8]) -> Option<(Self, &'a [u8])> {
+        let (frame, payload_len) = Self::parse_head(bytes)?;
+        Some((frame, bytes.split_off(..payload_len)?))
+    }
+
+    /// Takes a frame off the front of `bytes`, and gives the length of the payload that follows.
+    #[inline(always)]
+    pub(crate) fn parse_head(bytes: &mut &[u8]) -> Option<(Self, usize)> {
         let head: Head = take(bytes)?;
         let body = match head.kind {
             kind::MORE => Body::More,
             kind::CANCEL => Body::Cancel,
             kind::RESUME => Body::Resume,
-            kind::DONE => Body::Answer(Answer::Done),
+            kind::DONE => Body::Answer(Answer::Done(head.detail)),
             kind::REFUSED => Body::Answer(Answer::Refused(Refusal::from_wire(head.detail))),
             kind::NOT_READY => Body::Answer(Answer::NotReady(head.detail)),
-            kind::INVITE => Body::Answer(Answer::Invite),
+            kind::INVITE => Body::Answer(Answer::Invite(head.detail)),
+            kind::CLAIMED => Body::Answer(Answer::Claimed),
+            kind::AGAIN => Body::Answer(Answer::Again),
             kind::FETCHED => Body::Answer(Answer::Fetched),
             _ => Body::Request(take::<U32>(bytes)?.get(), parse_request(&head, bytes)?),
         };
-        let payload = bytes.split_off(..usize::from(head.payload_len.get()))?;
         Some((
             Self {
                 stream: head.stream.get(),
                 op: head.op.get(),
                 body,
             },
-            payload,
+            head.payload_len.get().into(),
         ))
     }
 
@@ -233,10 +274,12 @@ impl Frame {
             Body::More => (kind::MORE, 0),
             Body::Cancel => (kind::CANCEL, 0),
             Body::Resume => (kind::RESUME, 0),
-            Body::Answer(Answer::Done) => (kind::DONE, 0),
+            Body::Answer(Answer::Done(spare)) => (kind::DONE, *spare),
             Body::Answer(Answer::Refused(cause)) => (kind::REFUSED, *cause as u8),
             Body::Answer(Answer::NotReady(timer)) => (kind::NOT_READY, *timer),
-            Body::Answer(Answer::Invite) => (kind::INVITE, 0),
+            Body::Answer(Answer::Invite(spare)) => (kind::INVITE, *spare),
+            Body::Answer(Answer::Claimed) => (kind::CLAIMED, 0),
+            Body::Answer(Answer::Again) => (kind::AGAIN, 0),
             Body::Answer(Answer::Fetched) => (kind::FETCHED, 0),
         };
         let payload_len = U16::new(payload_len as u16);
@@ -324,10 +367,12 @@ mod tests {
             Request::Atomic(access, Some(AtomicOp::Fxor), operands),
         ];
         let answers = [
-            Answer::Done,
+            Answer::Done(3),
             Answer::Refused(Refusal::WrongToken),
             Answer::NotReady(12),
-            Answer::Invite,
+            Answer::Invite(4),
+            Answer::Claimed,
+            Answer::Again,
             Answer::Fetched,
         ];
         let bodies = (requests

@@ -2,10 +2,12 @@
 
 pub(crate) mod datagram;
 pub(crate) mod frame;
+mod ports;
 mod refusal;
 #[cfg(test)]
-mod version1;
+mod version2;
 
+pub(crate) use ports::{END_OF_IDS, FIRST_ORDINARY_ID, IDS_PER_PORT, PortBase, is_other_uasid};
 pub(crate) use refusal::Refusal;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

@@ -34,7 +34,7 @@ fn tshark(capture: &Path, arguments: &[&str]) -> String {
 /// The name and the fields of each golden datagram, and of each golden frame in a packet.
 fn golden() -> Vec<(&'static str, Vec<&'static str>)> {
     let (mut packet, mut entries) = (Vec::new(), Vec::new());
-    for paragraph in include_str!("../../src/wire/version1.hex").split("\n\n") {
+    for paragraph in include_str!("../../src/wire/version2.hex").split("\n\n") {
         match paragraph.split_whitespace().collect::<Vec<_>>()[..] {
             ["datagram", name, ref fields @ ..] => {
                 if name == "DATA" {
@@ -64,7 +64,7 @@ pub(crate) fn every_golden_field_is_shown() {
     let node = Node::on(&urma.open().unwrap(), 7, ONE_SECOND);
 
     let (golden, socket) = (golden(), UdpSocket::bind((&*address, 0)).unwrap());
-    assert_eq!(golden.len(), 24);
+    assert_eq!(golden.len(), 30);
     let mut sent = 0;
     let mut send = |hex: &str| {
         let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
@@ -77,7 +77,7 @@ pub(crate) fn every_golden_field_is_shown() {
     };
     golden.iter().for_each(|(_, fields)| send(&fields.concat()));
     // The same frames, each a byte short.
-    for (_, fields) in &golden[9..] {
+    for (_, fields) in &golden[13..] {
         let hex = fields.concat();
         send(&hex[..hex.len() - 2]);
     }

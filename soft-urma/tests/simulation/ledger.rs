@@ -1,6 +1,7 @@
 //! What has been asked of the system, and done to it. Things are named by their index, for good.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use urma_provider_api::{CrStatus, JettyId, PlaceOrder, TransMode};
 
@@ -15,15 +16,35 @@ pub(crate) const STILL: Tick = Tick::MAX;
 #[derive(Default)]
 pub(crate) struct Ledger {
     pub(crate) tick: Tick,
+    /// The network's time, at the last action or record.
+    pub(crate) now: Duration,
     pub(crate) queues: Vec<Queue>,
     pub(crate) requests: Vec<Request>,
     pub(crate) receives: Vec<Receive>,
     pub(crate) cells: Vec<Cell>,
     pub(crate) arrivals: usize,
-    /// Until when two hosts were cut apart, either way.
-    pub(crate) cut_until: [[Tick; MAX_HOSTS]; MAX_HOSTS],
+    /// Between each two hosts, either way.
+    pub(crate) cuts: [[Cuts; MAX_HOSTS]; MAX_HOSTS],
+    /// Requests that have failed, and since when, until nothing of them can be on the way.
+    pub(crate) failing: VecDeque<(Duration, usize)>,
     /// Until when so much was lost that the shortest `err_timeout` could pass by chance.
     pub(crate) stormy_until: Tick,
+}
+
+/// The times at which two hosts were cut apart.
+#[derive(Default)]
+pub(crate) struct Cuts {
+    pub(crate) ended: Vec<std::ops::Range<Duration>>,
+    pub(crate) since: Option<Duration>,
+}
+
+impl Cuts {
+    /// For how long they were cut apart between two times.
+    pub(crate) fn between(&self, start: Duration, end: Duration) -> Duration {
+        let cuts = (self.ended.iter().cloned()).chain(self.since.map(|since| since..end));
+        cuts.map(|cut| cut.end.saturating_sub(cut.start.max(start)))
+            .sum()
+    }
 }
 
 /// A jetty with its JFR.
@@ -35,7 +56,9 @@ pub(crate) struct Queue {
     pub(crate) bound_to: Option<usize>,
     /// Requests without an outcome, oldest first, and since when there have been some.
     pub(crate) pending: VecDeque<usize>,
-    pub(crate) busy_since: Tick,
+    pub(crate) busy_since: (Tick, Duration),
+    /// Since when the oldest has been the oldest, at the latest.
+    pub(crate) waiting_since: Duration,
     /// Receives without a record.
     pub(crate) posted: Vec<usize>,
     /// Until when it was told not to send, and when its jetty or JFR could not receive.
@@ -67,7 +90,7 @@ pub(crate) struct Request {
     pub(crate) wrong_token: bool,
     pub(crate) posted_at: Tick,
     /// Its queue's `busy_since`: it may share the fate of any request since then.
-    pub(crate) exposed_since: Tick,
+    pub(crate) exposed_since: (Tick, Duration),
     pub(crate) local: Buffer,
     pub(crate) lost_local_memory: bool,
     /// The remote memory that it names: its data's, then its notify word's.
@@ -77,6 +100,8 @@ pub(crate) struct Request {
     pub(crate) arrival: Option<usize>,
     /// A later STRONG or fenced request took effect while this one had not.
     pub(crate) overtaken: bool,
+    /// It failed so long ago that it can take no more effect.
+    pub(crate) is_final: bool,
 }
 
 impl Request {
@@ -124,4 +149,8 @@ pub(crate) struct Cell {
     pub(crate) initial: Option<&'static [u8]>,
     /// The requests that name it, in posting order.
     pub(crate) users: Vec<usize>,
+    /// What it held when the last request that could change it was over.
+    pub(crate) at_rest: Option<Vec<u8>>,
+    /// Failed atomics that a later one of their route showed not to have run.
+    pub(crate) passed_over: Vec<usize>,
 }

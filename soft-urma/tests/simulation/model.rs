@@ -1,6 +1,8 @@
 //! What URMA promises, as checks of records and memory against the ledger. It knows nothing of how
 //! the engine works.
 
+use std::time::Duration;
+
 use urma_provider_api::{Cr, CrOpcode, CrStatus, PlaceOrder, TransMode};
 
 use crate::ledger::{Ledger, Outcome, Request, STILL};
@@ -12,6 +14,20 @@ pub(crate) fn addend(nth: usize) -> u64 {
     1 << (2 * nth)
 }
 pub(crate) const ADDS_PER_COUNTER: usize = 32;
+
+/// No datagram is on its way for longer, in any weather.
+const LONGEST_TRAVEL: Duration = Duration::from_millis(10);
+/// What an RNR wait and the last datagrams may add to an `err_timeout`.
+const TIMEOUT_SLACK: Duration = Duration::from_millis(50);
+
+/// The time of the `err_timeout` codes that scenarios use (TMO-2).
+fn timeout(code: u8) -> Duration {
+    match code {
+        0 => Duration::from_millis(128),
+        17 => Duration::from_secs(8),
+        _ => Duration::from_nanos(4096 << code),
+    }
+}
 
 fn word(bytes: &[u8]) -> u64 {
     u64::from_ne_bytes(bytes.try_into().unwrap())
@@ -62,8 +78,10 @@ impl Ledger {
         let number = self.queues[queue].pending.pop_front().unwrap();
         self.requests[number].outcome = Outcome::Ended(status);
         self.requests[number].local.release();
+        self.queues[queue].waiting_since = self.now;
         let request = &self.requests[number];
         if !request.succeeded() {
+            self.failing.push_back((self.now, number));
             let verb = request.verb;
             return assert!(
                 self.may_fail(request, status),
@@ -91,12 +109,86 @@ impl Ledger {
                 ),
             }
         }
+        if request.verb == Verb::Add {
+            self.note_passed_over(number);
+        }
+    }
+
+    /// A failed atomic that had not run before a later one of its route must never run (TMO-8).
+    fn note_passed_over(&mut self, number: usize) {
+        let request = &self.requests[number];
+        let (cell, seen) = (
+            &mut self.cells[request.cells[0]],
+            word(request.local.bytes()),
+        );
+        for (nth, &earlier) in cell.users.iter().enumerate() {
+            if earlier < number
+                && self.requests[earlier].route() == request.route()
+                && (seen / addend(nth)).is_multiple_of(4)
+            {
+                cell.passed_over.push(earlier);
+            }
+        }
+    }
+
+    /// Every record that there was at `since` has been polled. Requests that failed long enough
+    /// before must take no more effect (TMO-8), and none may outlast its `err_timeout` in a partition.
+    pub(crate) fn on_polled(&mut self, since: Duration) {
+        while let Some(&(failed_at, number)) = self.failing.front()
+            && failed_at + LONGEST_TRAVEL <= since
+        {
+            self.failing.pop_front();
+            self.requests[number].is_final = true;
+            for cell in self.requests[number].cells.clone() {
+                self.rest_if_over(cell);
+            }
+        }
+        for queue in self
+            .queues
+            .iter()
+            .filter(|queue| queue.mode != TransMode::Um)
+        {
+            if let Some(&number) = queue.pending.front()
+                && self.requests[number].signalled
+                && let Some(cut_at) =
+                    self.cuts[queue.host][self.queues[self.requests[number].target].host].since
+            {
+                let waited = since.saturating_sub(cut_at.max(queue.waiting_since));
+                assert!(
+                    waited <= timeout(queue.setup.err_timeout) + TIMEOUT_SLACK,
+                    "request {number} has waited {waited:?} in a partition"
+                );
+            }
+        }
+    }
+
+    fn rest_if_over(&mut self, cell: usize) {
+        let cell = &mut self.cells[cell];
+        let mut users = cell.users.iter().map(|&number| &self.requests[number]);
+        if cell.at_rest.is_none()
+            && users.all(|request| {
+                request.verb == Verb::Read || request.succeeded() || request.is_final
+            })
+        {
+            cell.at_rest = Some(cell.buffer.bytes().to_vec());
+        }
+    }
+
+    /// Ends a cell's rest, in which nothing may have changed it.
+    pub(crate) fn check_rested(&mut self, cell: usize) {
+        let cell = &mut self.cells[cell];
+        let is_same = (cell.at_rest.take()).is_none_or(|bytes| bytes == cell.buffer.bytes());
+        assert!(
+            is_same,
+            "one of the requests {:?} took effect long after its record",
+            cell.users
+        );
     }
 
     /// Loss, repeats, reordering and delay are no reason to fail.
     fn may_fail(&self, request: &Request, status: CrStatus) -> bool {
         let (queue, target) = (&self.queues[request.queue], &self.queues[request.target]);
-        let since = request.exposed_since;
+        let (since, since_time) = request.exposed_since;
         let is_gone = target.deleted_at.is_some();
         match status {
             CrStatus::WR_FLUSH_ERR | CrStatus::WR_UNHANDLED => {
@@ -105,9 +197,10 @@ impl Ledger {
             CrStatus::LOC_ACCESS_ERR => request.lost_local_memory,
             _ if queue.mode == TransMode::Um => false,
             CrStatus::ACK_TIMEOUT_ERR => {
+                // A short partition is no reason either.
+                let cut_for = self.cuts[queue.host][target.host].between(since_time, self.now);
                 is_gone
-                    || self.follows_one_to_a_lost_target(request)
-                    || self.cut_until[queue.host][target.host] >= since
+                    || cut_for >= timeout(queue.setup.err_timeout) / 2
                     || (queue.setup.err_timeout == 0 && self.stormy_until >= since)
             }
             CrStatus::RNR_RETRY_CNT_EXC_ERR => request.takes_receive() && queue.setup.rnr_retry < 7,
@@ -130,20 +223,9 @@ impl Ledger {
         }
     }
 
-    /// A queue's requests to one EID and id time out together, even if that id has a new owner.
-    fn follows_one_to_a_lost_target(&self, request: &Request) -> bool {
-        let id = self.queues[request.target].id;
-        self.requests.iter().any(|earlier| {
-            let target = &self.queues[earlier.target];
-            earlier.queue == request.queue
-                && (request.exposed_since..request.posted_at).contains(&earlier.posted_at)
-                && (target.id.eid, target.id.id) == (id.eid, id.id)
-                && target.deleted_at.is_some()
-        })
-    }
-
     /// Whether a cell may hold `bytes` once the requests before `after` have run, and perhaps
-    /// those before `before`. A WRITE that failed may have stored any part of its bytes, at any time.
+    /// those before `before`. A WRITE that failed may have stored any part of its bytes, but not
+    /// after a later one (TMO-8).
     fn explains(&self, cell: usize, bytes: &[u8], after: usize, before: usize) -> bool {
         let cell = &self.cells[cell];
         let (mut certain, mut possible) = (cell.initial.unwrap(), Vec::new());
@@ -151,7 +233,8 @@ impl Ledger {
             match &self.requests[number] {
                 request if !request.writes() || !request.may_take_effect() => {}
                 request if request.succeeded() && number < after => {
-                    certain = pattern(number, bytes.len())
+                    certain = pattern(number, bytes.len());
+                    possible.clear();
                 }
                 _ => possible.push(pattern(number, bytes.len())),
             }
@@ -164,9 +247,7 @@ impl Ledger {
         let (bytes, users) = (self.cells[cell].buffer.bytes(), &self.cells[cell].users);
         let covers = |&&other: &&usize| {
             let request = &self.requests[other];
-            request.writes()
-                && request.may_take_effect()
-                && (other >= number || !request.succeeded())
+            request.writes() && request.may_take_effect() && other >= number
         };
         let possible: Vec<_> = users
             .iter()
@@ -183,7 +264,11 @@ impl Ledger {
             let (request, runs) = (&self.requests[number], value / addend(nth) % 4);
             rest -= runs * addend(nth);
             let allowed = match seen_by {
-                _ if !request.may_take_effect() => 0..=0,
+                _ if !request.may_take_effect()
+                    || self.cells[cell].passed_over.contains(&number) =>
+                {
+                    0..=0
+                }
                 Some(seer) if self.requests[seer].route() != request.route() => 0..=1,
                 Some(seer) if number >= seer => 0..=0,
                 _ => u64::from(request.succeeded())..=1,
@@ -209,10 +294,10 @@ impl Ledger {
             CrStatus::SUCCESS => return self.on_arrival(index, cr),
             CrStatus::WR_FLUSH_ERR => queue.deaf_until.max(queue.jfr_failed_until) > 0,
             CrStatus::LOC_ACCESS_ERR => queue.lost_receive_memory,
-            CrStatus::LOC_LEN_ERR => self
-                .requests
-                .iter()
-                .any(|request| request.len > receive.buffer.bytes().len()),
+            CrStatus::LOC_LEN_ERR => {
+                let (len, queue) = (receive.buffer.bytes().len(), receive.queue);
+                self.messages_to(queue).any(|request| request.len > len)
+            }
             _ => false,
         };
         assert!(
@@ -255,6 +340,10 @@ impl Ledger {
         }
         assert!(request.arrival.is_none(), "request {number} arrived twice");
         assert!(
+            !request.is_final,
+            "request {number} arrived long after its record"
+        );
+        assert!(
             request
                 .cells
                 .iter()
@@ -268,12 +357,15 @@ impl Ledger {
 
     /// A receive goes back to its queue, half filled, if its message is given up.
     fn may_be_reused(&self, queue: usize) -> bool {
+        self.messages_to(queue).any(|request| !request.succeeded())
+    }
+
+    /// The requests that take a receive at this queue's EID and id.
+    fn messages_to(&self, queue: usize) -> impl Iterator<Item = &Request> {
         let id = self.queues[queue].id;
-        self.requests.iter().any(|request| {
+        self.requests.iter().filter(move |request| {
             let target = self.queues[request.target].id;
-            (target.eid, target.id) == (id.eid, id.id)
-                && request.takes_receive()
-                && !request.succeeded()
+            (target.eid, target.id) == (id.eid, id.id) && request.takes_receive()
         })
     }
 
@@ -301,9 +393,11 @@ impl Ledger {
     /// Its requests and receives will have no records, and their memory is free.
     pub(crate) fn on_deleted(&mut self, queue: usize) {
         let queue = &mut self.queues[queue];
-        (queue.deleted_at, queue.deaf_until) = (Some(self.tick), STILL);
+        queue.deleted_at = Some(self.tick);
+        queue.deaf_until = STILL;
         for number in queue.pending.drain(..) {
             self.requests[number].outcome = Outcome::Abandoned;
+            self.failing.push_back((self.now, number));
             self.requests[number].local.release();
         }
         for &index in &queue.posted {
@@ -312,7 +406,8 @@ impl Ledger {
     }
 
     /// What can be judged only when all has ended.
-    pub(crate) fn check_end(&self) {
+    pub(crate) fn check_end(&mut self) {
+        (0..self.cells.len()).for_each(|cell| self.check_rested(cell));
         for (index, cell) in self.cells.iter().enumerate() {
             cell.buffer.check_untouched();
             match cell.initial {
@@ -360,9 +455,7 @@ impl Ledger {
             );
         };
         let is_later = |earlier: &Request| {
-            earlier.route() == request.route()
-                && earlier.succeeded()
-                && earlier.arrival > Some(arrival)
+            earlier.route() == request.route() && earlier.arrival > Some(arrival)
         };
         assert!(
             !self.requests[..number].iter().any(is_later),

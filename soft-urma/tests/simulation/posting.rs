@@ -58,6 +58,8 @@ impl System {
             buffer,
             initial,
             users: Vec::new(),
+            at_rest: None,
+            passed_over: Vec::new(),
         });
         cell
     }
@@ -235,12 +237,17 @@ impl System {
             local.release();
         }
         if sender.pending.is_empty() {
-            sender.busy_since = self.ledger.tick;
+            sender.busy_since = (self.ledger.tick, self.ledger.now);
+            sender.waiting_since = self.ledger.now;
         }
         sender.pending.push_back(number);
-        cells
-            .iter()
-            .for_each(|&cell| self.ledger.cells[cell].users.push(number));
+        let exposed_since = sender.busy_since;
+        for &cell in &cells {
+            if verb != Verb::Read {
+                self.ledger.check_rested(cell);
+            }
+            self.ledger.cells[cell].users.push(number);
+        }
         self.request_segments.push(registration);
         self.ledger.requests.push(Request {
             queue,
@@ -252,13 +259,14 @@ impl System {
             fence: post.fence,
             wrong_token: post.wrong_token && !cells.is_empty(),
             posted_at: self.ledger.tick,
-            exposed_since: sender.busy_since,
+            exposed_since,
             local,
             lost_local_memory: false,
             cells,
             outcome: Outcome::Pending,
             arrival: None,
             overtaken: false,
+            is_final: false,
         });
     }
 

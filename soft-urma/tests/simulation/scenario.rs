@@ -90,6 +90,12 @@ pub(crate) enum Action {
     /// Drops what the first host sends to the second.
     Cut(usize, usize),
     Repair,
+    /// A post into a partition that lasts so long, and then the same post again.
+    Outage {
+        post: Post,
+        millis: u32,
+        both_ways: bool,
+    },
     Weather(Weather),
 }
 
@@ -256,12 +262,15 @@ fn upset() -> impl Strategy<Value = Action> {
         2 => place().prop_map(Action::Replace),
         2 => (host(), chance(0.5)).prop_map(|(host, crash)| Action::Restart { host, crash }),
         3 => (host(), host()).prop_map(|(from, to)| Action::Cut(from, to)),
+        // They outlast each `err_timeout`, cookies, fresh channels and a peer's probes.
+        2 => (post(), select(&[50, 200, 9000, 20_000, 70_000, 200_000]), chance(0.5))
+            .prop_map(|(post, millis, both_ways)| Action::Outage { post, millis, both_ways }),
         2 => weather().prop_map(Action::Weather),
     ]
 }
 
 fn action() -> impl Strategy<Value = Action> {
-    // The longest waits outlast cookies, fresh channels and forgotten ones.
+    // The longest waits outlast cookies and fresh channels.
     let wait = prop_oneof![12 => 0..30u32, 6 => 0..1000u32, 3 => 0..20_000u32, 1 => 0..300_000u32, 1 => 0..80_000_000u32];
     prop_oneof![
         8 => Just(Action::Poll),

@@ -180,7 +180,8 @@ impl System {
             setup,
             bound_to: None,
             pending: Default::default(),
-            busy_since: 0,
+            busy_since: Default::default(),
+            waiting_since: Duration::ZERO,
             posted: Vec::new(),
             halted_until: 0,
             deaf_until: 0,
@@ -194,6 +195,7 @@ impl System {
 
     fn act(&mut self, action: Action) {
         self.ledger.tick += 1;
+        self.ledger.now = self.network.elapsed();
         match action {
             Action::Post(post) => {
                 (0..post.burst).for_each(|nth| self.post(&post, post.verbs[usize::from(nth % 2)]))
@@ -241,19 +243,42 @@ impl System {
             Action::Cut(from, to) => {
                 self.network.partition_one_way(self.ip(from), self.ip(to));
                 let (from, to) = (self.host(from), self.host(to));
-                (
-                    self.ledger.cut_until[from][to],
-                    self.ledger.cut_until[to][from],
-                ) = (STILL, STILL);
+                for (one, other) in [(from, to), (to, from)] {
+                    self.ledger.cuts[one][other]
+                        .since
+                        .get_or_insert(self.ledger.now);
+                }
             }
             Action::Repair => {
                 self.network.repair();
-                let tick = self.ledger.tick;
-                self.ledger
-                    .cut_until
-                    .as_flattened_mut()
-                    .iter_mut()
-                    .for_each(|until| *until = tick.min(*until));
+                for cuts in self.ledger.cuts.as_flattened_mut() {
+                    cuts.ended
+                        .extend(cuts.since.take().map(|since| since..self.ledger.now));
+                }
+            }
+            Action::Outage {
+                post,
+                millis,
+                both_ways,
+            } => {
+                let (from, to) = (post.from.0, post.to.0);
+                self.act(Action::Cut(from, to));
+                if both_ways {
+                    self.act(Action::Cut(to, from));
+                }
+                let again = Post {
+                    same_memory: true,
+                    ..post
+                };
+                for action in [
+                    Action::Post(post),
+                    Action::Wait(millis * 1000),
+                    Action::Poll,
+                    Action::Repair,
+                    Action::Post(again),
+                ] {
+                    self.act(action);
+                }
             }
             Action::Weather(weather) => self.set_weather(weather),
         }
@@ -292,7 +317,8 @@ impl System {
                 &JettyAttr::new(Some(state), None),
             )
             .unwrap();
-        (self.jetties[queue].state, self.jetties[queue].is_drained) = (state, false);
+        self.jetties[queue].state = state;
+        self.jetties[queue].is_drained = false;
     }
 
     fn modify_jfr(&self, queue: usize, state: JfrState) {
@@ -320,7 +346,8 @@ impl System {
             }
             self.modify(queue, JettyState::Ready);
             let queue = &mut self.ledger.queues[queue];
-            (queue.halted_until, queue.deaf_until) = (tick, queue.deaf_until.min(tick));
+            queue.halted_until = tick;
+            queue.deaf_until = queue.deaf_until.min(tick);
         }
         if self.ledger.queues[queue].jfr_failed_until == STILL {
             assert_eq!(
@@ -380,6 +407,7 @@ impl System {
     /// Takes the records that there are, and flushes the queues whose markers have come.
     fn poll(&mut self) {
         let mut crs = [Cr::default(); 32];
+        let began = self.network.elapsed();
         for process in self.running.clone() {
             let (context, jfc) = (
                 self.processes[process].context.clone(),
@@ -410,9 +438,11 @@ impl System {
                 }
             }
         }
+        self.ledger.on_polled(began);
     }
 
     fn on_record(&mut self, process: usize, cr: &Cr) {
+        self.ledger.now = self.network.elapsed();
         self.trace
             .records
             .push((self.network.elapsed(), cr.user_ctx, cr.status));

@@ -158,7 +158,7 @@ fn an_idle_pair_sends_nothing() {
 #[test]
 fn a_slow_peer_is_probed_only_as_often_as_err_timeout_needs() {
     // The codes are 8 s and 128 ms.
-    for (err_timeout, probes) in [(17, 0..=10), (0, 100..=130)] {
+    for (err_timeout, probes) in [(17, 0..=10), (0, 20..=40)] {
         let network = Network::new(1);
         let client = Node::with(&network, "10.0.0.1", |jetty| jetty.err_timeout(err_timeout));
         let server = Node::new(&network, "10.0.0.2");

@@ -76,7 +76,7 @@ impl Peer {
         let mut datagram = vec![0; 1 << 16];
         loop {
             let (len, from) = self.0.recv_from(&mut datagram).unwrap();
-            assert_eq!(&datagram[..5], b"sURM\x01");
+            assert_eq!(&datagram[..5], b"sURM\x02");
             if datagram[5] == kind {
                 let incarnation = u64::from_le_bytes(datagram[12..20].try_into().unwrap());
                 return (from, incarnation, datagram[20..len].to_vec());
@@ -96,11 +96,11 @@ fn a_second_implementation_opens_a_channel_and_gets_the_specified_answers() {
     let (queue_id, segment) = (node.jetty.id().id, node.memory.descriptor());
 
     let queue_port = SocketAddr::new(node.ip, port_of(queue_id));
-    peer.send(queue_port, 1, HELLO, INCARNATION + 1, &[0; 32]);
+    peer.send(queue_port, 2, HELLO, INCARNATION + 1, &[0; 32]);
     let (from, incarnation, welcome) = peer.expect(WELCOME);
     assert_eq!((from, incarnation), (queue_port, INCARNATION));
     let first_port = SocketAddr::new(node.ip, u16::from_le_bytes([welcome[12], welcome[13]]));
-    let send = |kind, body: &[u8]| peer.send(first_port, 1, kind, INCARNATION + 1, body);
+    let send = |kind, body: &[u8]| peer.send(first_port, 2, kind, INCARNATION + 1, body);
     send(OPEN, &bytes![1u64, 99u32, port_of(7), 0u16; welcome[16..]]);
     let acknowledged = &peer.expect(ACK).2[..8];
     assert_eq!(acknowledged, bytes![FIRST_NUMBER, FIRST_NUMBER - 1]);
@@ -109,13 +109,13 @@ fn a_second_implementation_opens_a_channel_and_gets_the_specified_answers() {
     let mut number = FIRST_NUMBER;
     let mut ask = |frames: &[Vec<u8>]| {
         let feedback = bytes![number, FIRST_NUMBER - 1, 1u32 << 20, 0u16, 0u8, 0u8];
-        let numbers = bytes![number, number, 0u8, 0u8, 0u16];
+        let numbers = bytes![number, number, 0u32, 0u8, 0u8, 0u16];
         send(DATA, &[feedback, numbers, frames.concat()].concat());
         let (.., packet) = peer.expect(DATA);
         assert_eq!(packet[16..20], number.to_le_bytes());
         number += 1;
         assert_eq!(packet[..4], number.to_le_bytes());
-        packet[28..].to_vec()
+        packet[32..].to_vec()
     };
     let access = |len: u32, token: u32| bytes![len, segment.seg.va, segment.seg.token_id, token];
     let word = access(8, segment.token.0);
@@ -159,7 +159,7 @@ fn a_second_implementation_opens_a_channel_and_gets_the_specified_answers() {
     assert_eq!(&node.bytes()[..10], b"\x2a\0\0\0\0\0\0\0hi");
 
     send(CLOSE, &[]);
-    send(PING, &bytes![0u32]);
+    send(PING, &[0; 16]);
     assert_eq!(peer.expect(CLOSE).1, INCARNATION);
 }
 
@@ -168,7 +168,7 @@ fn a_hello_of_another_version_is_told_ours() {
     let node = real_node(1);
     let queue_port = SocketAddr::new(node.ip, port_of(node.jetty.id().id));
     let peer = Peer::new(&node, 7);
-    peer.send(queue_port, 2, HELLO, INCARNATION + 1, &[]);
+    peer.send(queue_port, 1, HELLO, INCARNATION + 1, &[]);
     assert_eq!(peer.expect(VERSION), (queue_port, INCARNATION, Vec::new()));
 }
 
@@ -182,11 +182,11 @@ fn a_peer_of_another_version_fails_the_request_and_the_log_says_what_to_do() {
     let request = Request::send(node.memory.slice(..8)).to(&target);
     node.jetty.post(request).unwrap();
     let (from, incarnation, _) = peer.expect(HELLO);
-    peer.send(from, 2, VERSION, incarnation - 1, &[]);
+    peer.send(from, 1, VERSION, incarnation - 1, &[]);
 
     assert_eq!(node.next_record().status, CrStatus::REM_UNSUPPORTED_REQ_ERR);
     let cause = format!(
-        "REM_UNSUPPORTED_REQ_ERR: UDP {}:22535 speaks wire version 2 and this side 1; use the same soft-urma release on both",
+        "REM_UNSUPPORTED_REQ_ERR: UDP {}:22535 speaks wire version 1 and this side 2; use the same soft-urma release on both",
         node.ip
     );
     assert!(log::any_thread_has(&cause));

@@ -1,0 +1,35 @@
+//! The round-trip time, smoothed as in RFC 6298.
+
+use std::time::Duration;
+
+/// Above the time for which a peer holds an acknowledgement, so that holding causes no probe.
+const MIN_PROBE_DELAY: Duration = Duration::from_micros(200);
+
+#[derive(Default)]
+pub(super) struct Rtt {
+    smoothed_ns: u64,
+    variation_ns: u64,
+}
+
+impl Rtt {
+    pub(super) fn sample(&mut self, rtt: Duration) {
+        let rtt = (rtt.min(Duration::from_secs(60)).as_nanos() as u64).max(1);
+        if self.smoothed_ns == 0 {
+            self.smoothed_ns = rtt;
+            self.variation_ns = rtt / 2;
+        } else {
+            self.variation_ns = (3 * self.variation_ns + self.smoothed_ns.abs_diff(rtt)) / 4;
+            self.smoothed_ns = (7 * self.smoothed_ns + rtt) / 8;
+        }
+    }
+
+    /// How long to wait for an acknowledgement before asking for one.
+    pub(super) fn probe_delay(&self) -> Duration {
+        Duration::from_nanos(self.smoothed_ns + 4 * self.variation_ns).max(MIN_PROBE_DELAY)
+    }
+
+    /// How long a packet that others have overtaken may still turn up.
+    pub(super) fn reorder_delay(&self) -> Duration {
+        Duration::from_nanos(self.smoothed_ns + self.smoothed_ns / 4)
+    }
+}
