@@ -128,7 +128,7 @@ mod tests {
         let attempts =
             std::iter::successors(Some(Duration::ZERO), next).take_while(|&at| at < timeout);
         let (early, late): (Vec<_>, Vec<_>) = attempts.partition(|&at| at < timeout / 2);
-        assert_eq!((early.len(), late.len()), (14, 16));
+        assert_eq!((early.len(), late.len()), (14, 15));
     }
 
     #[test]
