@@ -14,7 +14,8 @@
 //!
 //! A number holds for every ABI unless exceptions follow it, as in `172, B081 = 164, V25_12 = absent`.
 //! A pair such as `(64, 72)` is for x86_64 and aarch64. Where ABIs give one name different types, the
-//! older one has a suffix that C does not see, as in `links__b081`.
+//! older one has a suffix that C does not see, as in `links__b081`. A macro's value keeps its brackets,
+//! since C lets a program define a macro again only with the same tokens.
 
 macro_rules! declare {
     ($($(#[doc = $doc:literal])+ $kind:ident $name:ident $head:tt $body:tt)*) => {
@@ -74,7 +75,7 @@ macro_rules! describe {
         Kind::Constants(stringify!($($suffix)?), describe!(@constants $body))
     };
     (@constants { $($name:ident = $value:tt $(, $abi:ident = $other:tt)*;)* }) => {
-        &[$(Constant { name: stringify!($name), value: per_abi!($value $(, $abi = $other)*) }),*]
+        &[$(Constant { name: stringify!($name), spelling: stringify!($value), value: per_abi!($value $(, $abi = $other)*) }),*]
     };
     (alias $name:ident () { $ty:ty }) => { Kind::Alias(stringify!($ty)) };
     (callback $name:ident $parameters:tt { $($result:tt)* }) => {

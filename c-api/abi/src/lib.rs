@@ -44,6 +44,7 @@ mod c;
 pub mod convert;
 mod headers;
 mod meta;
+pub mod sysfs;
 mod variadic;
 
 pub use abi::{Abi, ParseAbiError};

@@ -128,6 +128,7 @@ pub(crate) struct BitField {
 
 pub(crate) struct Constant {
     pub name: &'static str,
+    pub spelling: &'static str,
     pub value: PerAbi,
 }
 

@@ -4,24 +4,10 @@ use std::ffi::c_char;
 use std::net::{IpAddr, Ipv4Addr};
 
 use urma_abi::*;
-use urma_c_ops::boundary::{Argument, Failure, OrNegated, Ptr, Result};
+use urma_c_ops::allocation::allocate;
+use urma_c_ops::boundary::{Failure, OrNegated, Ptr, Result};
 use urma_c_ops::{calls, library};
-use urma_provider_api::{Eid, Error, Status};
-
-/// A copy for C to free. It comes from libc, since programs mix these with their own allocations.
-pub(crate) fn allocate<T: Layout>(values: &[T]) -> Result<*mut T> {
-    let size = T::size_in(library::abi());
-    // SAFETY: `calloc` takes any size.
-    let memory = unsafe { libc::calloc(values.len(), size) }.cast::<T>();
-    if memory.is_null() {
-        return Err(Error::new(Status::ENOMEM, "out of memory").into());
-    }
-    for (index, &value) in values.iter().enumerate() {
-        // SAFETY: there is room for this many, in this layout.
-        unsafe { memory.byte_add(index * size).lend() }.write(value)?;
-    }
-    Ok(memory)
-}
+use urma_provider_api::Eid;
 
 pub(crate) fn free<T>(memory: Ptr<T>) -> Result<()> {
     // SAFETY: the caller gives up memory from libc's allocator, or passes null.

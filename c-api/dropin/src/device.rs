@@ -1,26 +1,20 @@
-//! Starting the library, and finding and opening its device.
+//! Starting the library, and finding and opening its devices.
 
-use std::env;
 use std::ffi::{c_char, c_int, c_void};
-use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use urma_abi::convert::name_to_c;
 use urma_abi::*;
+use urma_c_ops::allocation::allocate;
 use urma_c_ops::boundary::{Entry, Failure, Ptr, Result};
 use urma_c_ops::{calls, library, table};
-use urma_provider_api::{Eid, Error, NetAddr, Status};
+use urma_provider_api::{Device, Eid, Error, NetAddr, Status};
 
-use crate::descriptor::{allocate, free};
+use crate::descriptor::free;
 use crate::foreign_abi;
 
 pub(crate) fn urma_init(attr: Ptr<urma_init_attr_t>) -> Result<()> {
-    let name = env::var_os("SOFT_URMA_ABI").unwrap_or_default();
-    let abi = match name.to_string_lossy().trim() {
-        "" => Abi::default(),
-        name => name
-            .parse()
-            .map_err(|error| Error::invalid(format!("SOFT_URMA_ABI: {error}")))?,
-    };
+    let abi = library::chosen_abi()?;
     library::start(abi, attr)?;
     if let Some(sign) = foreign_abi::sign(abi) {
         library::note_foreign_abi(&sign);
@@ -28,46 +22,57 @@ pub(crate) fn urma_init(attr: Ptr<urma_init_attr_t>) -> Result<()> {
     Ok(())
 }
 
-/// The one device, which outlives every list and `urma_uninit`.
-struct Device(*mut urma_device_t);
+/// C's struct for a device, which outlives every list and `urma_uninit`.
+struct Listed {
+    name: String,
+    c: *mut urma_device_t,
+}
 
-// SAFETY: nothing here writes to it after making it.
-unsafe impl Send for Device {}
-// SAFETY: as above.
-unsafe impl Sync for Device {}
+// SAFETY: nothing here writes to the struct after making it.
+unsafe impl Send for Listed {}
 
-static DEVICE: OnceLock<Device> = OnceLock::new();
+static LISTED: Mutex<Vec<Listed>> = Mutex::new(Vec::new());
 
-fn device() -> Result<*mut urma_device_t> {
-    let device = library::device()?;
-    let name = name_to_c(&device.name)?;
-    let path = name_to_c(&format!("/dev/uburma/{}", device.name))?;
-    let made = DEVICE.get_or_init(|| {
-        Device(Box::into_raw(Box::new(urma_device_t {
-            name,
-            path,
-            r#type: device.transport_type.raw() as urma_transport_type_t,
-            ops: table::provider_ops(Entry::to(urma_init)),
-            sysfs_dev: std::ptr::null_mut(),
-        })))
+fn listed(device: &Device) -> Result<*mut urma_device_t> {
+    let mut all = LISTED.lock();
+    if let Some(known) = all.iter().find(|known| known.name == device.name) {
+        return Ok(known.c);
+    }
+    let driver = match sysfs::is_bonding(&device.name) {
+        true => sysfs::BONDING_DRIVER,
+        false => sysfs::DRIVER,
+    };
+    let c = Box::into_raw(Box::new(urma_device_t {
+        name: name_to_c(&device.name)?,
+        path: name_to_c(&format!("/dev/uburma/{}", device.name))?,
+        r#type: device.transport_type.raw() as urma_transport_type_t,
+        ops: table::provider_ops(driver, Entry::to(urma_init)),
+        sysfs_dev: std::ptr::null_mut(),
+    }));
+    all.push(Listed {
+        name: device.name.clone(),
+        c,
     });
-    Ok(made.0)
+    Ok(c)
 }
 
 fn check_device(dev: Ptr<urma_device_t>) -> Result<()> {
-    match DEVICE.get() {
-        Some(device) if device.0 == dev.raw() => Ok(()),
-        _ => Err(Failure::invalid(format!(
-            "{:p} is not a device of this library",
-            dev.raw()
-        ))),
+    if LISTED.lock().iter().any(|known| known.c == dev.raw()) {
+        return Ok(());
     }
+    Err(Failure::invalid(format!(
+        "{:p} is not a device of this library",
+        dev.raw()
+    )))
 }
 
 pub(crate) fn urma_get_device_list(count: Ptr<c_int>) -> Result<*mut *mut urma_device_t> {
     count.write(0)?;
-    let list = allocate(&[device()?, std::ptr::null_mut()])?;
-    count.write(1)?;
+    let devices = library::devices()?;
+    let mut list = devices.iter().map(listed).collect::<Result<Vec<_>>>()?;
+    list.push(std::ptr::null_mut());
+    let list = allocate(&list)?;
+    count.write(devices.len() as c_int)?;
     Ok(list)
 }
 
@@ -78,28 +83,26 @@ pub(crate) fn urma_free_device_list(list: Ptr<*mut urma_device_t>) -> Result<()>
 pub(crate) fn urma_get_device_by_name(name: Ptr<c_char>) -> Result<*mut urma_device_t> {
     let name = name.text()?;
     name_to_c::<URMA_MAX_NAME>(&name)?;
-    let known = library::device()?.name;
-    if name != known {
-        let reason = format!("there is no device {name:?}; the only one is {known:?}");
-        return Err(Error::new(Status::ENODEV, reason).into());
-    }
-    device()
+    listed(&library::device(&name)?)
 }
 
 pub(crate) fn urma_get_device_by_eid(
     eid: urma_eid_t,
     transport: urma_transport_type_t,
 ) -> Result<*mut urma_device_t> {
-    let (eid, known) = (Eid::from(eid), library::device()?);
-    if transport != URMA_TRANSPORT_UB || known.eids.iter().all(|info| info.eid != eid) {
+    let eid = Eid::from(eid);
+    let matches = |device: &Device| {
+        device.transport_type.raw() as urma_transport_type_t == transport
+            && device.eids.iter().any(|info| info.eid == eid)
+    };
+    let Some(device) = library::devices()?.into_iter().find(matches) else {
         let reason = format!(
-            "no device of type {transport} has the EID {eid}; {} is of type UB, and takes its EIDs \
-             from SOFT_URMA_ADDR",
-            known.name
+            "no device of type {transport} has the EID {eid}; ours are of type UB, and take their \
+             EIDs from SOFT_URMA_ADDR"
         );
         return Err(Error::new(Status::ENODEV, reason).into());
-    }
-    device()
+    };
+    listed(&device)
 }
 
 pub(crate) fn urma_query_device(
@@ -115,7 +118,7 @@ pub(crate) fn urma_get_eid_list(
     count: Ptr<u32>,
 ) -> Result<*mut urma_eid_info_t> {
     check_device(dev)?;
-    let eids: Vec<_> = library::device()?
+    let eids: Vec<_> = calls::device_of(dev)?
         .eids
         .into_iter()
         .map(Into::into)
@@ -153,8 +156,7 @@ pub(crate) fn urma_get_net_addr_list(
     ctx: Ptr<urma_context_t>,
     count: Ptr<u32>,
 ) -> Result<*mut urma_net_addr_info_t> {
-    calls::check_context(ctx)?;
-    let eids = library::device()?.eids.into_iter();
+    let eids = calls::device_of_context(ctx)?.eids.into_iter();
     let addrs = eids.map(|info| urma_net_addr_info_t {
         netaddr: (&NetAddr::new(info.eid.ip())).into(),
         index: info.index,

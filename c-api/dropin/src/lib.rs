@@ -15,10 +15,12 @@
 mod descriptor;
 mod device;
 mod foreign_abi;
+mod kernel;
 mod log;
 mod perf;
 mod shorthand;
 mod test_hooks;
+mod topology;
 
 /// Every function, under its C name. One that is named here takes the place of the slot's.
 mod functions {
@@ -30,7 +32,8 @@ mod functions {
         urma_post_jfr_wr, urma_post_jfs_wr, urma_rearm_jfc, urma_wait_jfc,
     };
     pub(crate) use crate::{
-        descriptor::*, device::*, log::*, perf::*, shorthand::*, test_hooks::*,
+        descriptor::*, device::*, kernel::*, log::*, perf::*, shorthand::*, test_hooks::*,
+        topology::*,
     };
 }
 
@@ -39,10 +42,11 @@ use std::ffi::{c_char, c_int, c_void};
 use urma_abi::*;
 use urma_c_ops::boundary::{Argument, guard};
 
+/// `pthread_cancel` unwinds out of those that block.
 macro_rules! export {
     ($(fn $name:ident($($argument:ident: $ty:ty),* $(,)?) $(-> $result:ty)?;)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $ty),*) $(-> $result)? {
+        unsafe extern "C-unwind" fn $name($($argument: $ty),*) $(-> $result)? {
             // SAFETY: a C caller passes what liburma requires.
             $(let $argument = unsafe { $argument.lend() };)*
             guard(stringify!($name), || functions::$name($($argument),*))
@@ -58,6 +62,21 @@ export! {
     fn urma_log_rl_check(limit: *mut log::RateLimit) -> bool;
     fn urma_get_level_print(level: urma_vlog_level_t) -> *const c_char;
     fn urma_log_get_level_from_string(name: *const c_char) -> urma_vlog_level_t;
+    fn urma_open_cdev(path: *mut c_char) -> c_int;
+    fn urma_cmd_get_eid_list(fd: c_int, capacity: u32, out: *mut urma_eid_info_t, count: *mut u32) -> c_int;
+    fn urma_get_jfce_cnt_info(out: *mut c_void, count: *mut u32) -> urma_status_t;
+}
+
+// For our own libtpsa and shim, which come from the same release.
+export! {
+    fn soft_urma_refresh_sysfs();
+    fn soft_urma_uvs_get_path_set(
+        src: *const uvs_eid_t, dst: *const uvs_eid_t, tp_type: uvs_tp_type_t, iodie_level: bool,
+        out: *mut uvs_path_set_t,
+    ) -> c_int;
+    fn soft_urma_uvs_get_route_list(ends: *const uvs_route_t, out: *mut uvs_route_list_t) -> c_int;
+    fn soft_urma_uvs_get_device_name_by_eid(eid: *mut uvs_eid_t, out: *mut c_char, room: usize) -> c_int;
+    fn soft_urma_uvs_get_topo_info(out: *mut c_void) -> c_int;
 }
 
 // `soft_urma.h`.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use urma_abi::*;
 use urma_c_ops::boundary::{Count, Failure, Ptr, Result};
 use urma_c_ops::calls;
+use urma_c_ops::waiting::{Step, Waiting};
 use urma_provider_api::{Error, Status};
 
 static RUNNING: AtomicBool = AtomicBool::new(false);
@@ -23,10 +24,10 @@ struct Record {
 macro_rules! timed {
     ($($record:ident: $name:ident($($argument:ident: $ty:ty),*) -> $result:ty;)*) => {
         #[allow(non_camel_case_types)]
-        enum Kind { $($record),* }
+        enum Kind { $($record,)* UB_WAIT_JFC }
 
-        static RECORDS: [Record; [$(Kind::$record),*].len()] =
-            [$(Record { name: stringify!($record), latencies: Mutex::new(None) }),*];
+        static RECORDS: [Record; Kind::UB_WAIT_JFC as usize + 1] =
+            [$(Record::new(stringify!($record)),)* Record::new("UB_WAIT_JFC")];
 
         $(
             #[inline]
@@ -52,13 +53,33 @@ timed! {
     UB_POST_JFR_RECV: urma_post_jfr_wr(
         jfr: Ptr<urma_jfr_t>, wr: Ptr<urma_jfr_wr_t>, bad: Ptr<*mut urma_jfr_wr_t>) -> ();
     UB_POLL_JFC: urma_poll_jfc(jfc: Ptr<urma_jfc_t>, capacity: c_int, out: Ptr<urma_cr_t>) -> Count;
-    UB_WAIT_JFC: urma_wait_jfc(
-        jfce: Ptr<urma_jfce_t>, capacity: u32, timeout: c_int, out: Ptr<*mut urma_jfc_t>) -> Count;
     UB_ACK_JFC: urma_ack_jfc(jfcs: Ptr<*mut urma_jfc_t>, events: Ptr<u32>, count: u32) -> ();
     UB_REARM_JFC: urma_rearm_jfc(jfc: Ptr<urma_jfc_t>, solicited_only: bool) -> ();
 }
 
+pub(crate) fn urma_wait_jfc(
+    jfce: Ptr<urma_jfce_t>,
+    capacity: u32,
+    timeout: c_int,
+    out: Ptr<*mut urma_jfc_t>,
+) -> Result<Waiting<Count, impl Step<Count>>> {
+    let start = RUNNING.load(Ordering::Relaxed).then(Instant::now);
+    let waiting = calls::urma_wait_jfc(jfce, capacity, timeout, out)?;
+    Ok(waiting.inspect(move || {
+        if let Some(start) = start {
+            RECORDS[Kind::UB_WAIT_JFC as usize].add(start);
+        }
+    }))
+}
+
 impl Record {
+    const fn new(name: &'static str) -> Self {
+        Self {
+            name,
+            latencies: Mutex::new(None),
+        }
+    }
+
     #[inline(never)]
     fn add(&self, start: Instant) {
         let nanoseconds = start.elapsed().as_nanos() as u64;

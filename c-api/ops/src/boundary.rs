@@ -106,15 +106,36 @@ conventions! {
 /// Runs the body of the C function `name`. A failure is logged and sets `errno`; a panic is FAIL.
 #[inline]
 pub fn guard<C, T: Convention<C>>(name: &str, body: impl FnOnce() -> Result<T>) -> C {
-    let _hidden = Hidden::enter();
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(value)) => value.success(),
-        Ok(Err(failure)) => T::failure(report(name, failure)),
-        Err(_) => {
-            let error = Error::new(Status::FAIL, "soft-urma panicked, which is a bug in it");
-            T::failure(report(name, error.into()))
-        }
+    attempt(name, body).map_or_else(T::failure, T::success)
+}
+
+/// [`guard`], before the result takes C's form.
+#[inline]
+pub(crate) fn attempt<T>(name: &str, body: impl FnOnce() -> Result<T>) -> Result<T, Status> {
+    let (mut body, mut result) = (Some(body), Err(Status::FAIL));
+    sheltered(&mut || {
+        let Some(body) = body.take() else { return };
+        let outcome = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
+            Err(Error::new(Status::FAIL, "soft-urma panicked, which is a bug in it").into())
+        });
+        result = outcome.map_err(|failure| report(name, failure));
+    });
+    result
+}
+
+/// Gives the call enough stack, and holds off `pthread_cancel`, which any system call might obey.
+fn sheltered(call: &mut dyn FnMut()) {
+    const PTHREAD_CANCEL_DISABLE: c_int = 1;
+    unsafe extern "C" {
+        fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
     }
+    let _hidden = Hidden::enter();
+    let mut state = 0;
+    // SAFETY: it changes only this thread's state, which is put back below.
+    unsafe { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut state) };
+    crate::stack::with_room(call);
+    // SAFETY: as above.
+    unsafe { pthread_setcancelstate(state, &mut state) };
 }
 
 #[cold]
@@ -269,7 +290,7 @@ macro_rules! entries {
             T: Convention<C>,
         {
             fn to(_: F) -> Self {
-                unsafe extern "C" fn entry<F, T, C, $($ty: Argument),*>($($argument: $ty),*) -> C
+                unsafe extern "C-unwind" fn entry<F, T, C, $($ty: Argument),*>($($argument: $ty),*) -> C
                 where
                     F: Fn($($ty::Lent),*) -> Result<T> + Copy,
                     T: Convention<C>,
@@ -279,7 +300,9 @@ macro_rules! entries {
                     // are the C caller's promise.
                     guard(type_name::<F>(), || unsafe { std::mem::zeroed::<F>()($($argument.lend()),*) })
                 }
-                Some(entry::<F, T, C, $($ty),*>)
+                let entry: unsafe extern "C-unwind" fn($($ty),*) -> C = entry::<F, T, C, $($ty),*>;
+                // SAFETY: the two are called alike. Only `pthread_cancel` unwinds it, and into C.
+                Some(unsafe { std::mem::transmute::<unsafe extern "C-unwind" fn($($ty),*) -> C, unsafe extern "C" fn($($ty),*) -> C>(entry) })
             }
         }
     )*};

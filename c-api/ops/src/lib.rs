@@ -20,6 +20,7 @@
 //! assert_eq!(status, URMA_EINVAL);
 //! ```
 
+pub mod allocation;
 pub mod boundary;
 pub mod calls;
 mod check;
@@ -27,4 +28,6 @@ pub mod library;
 pub mod log;
 mod object;
 mod pool;
+mod stack;
 pub mod table;
+pub mod waiting;

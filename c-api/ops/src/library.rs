@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use soft_urma::{Config, SoftProvider};
-use urma_abi::{Abi, urma_init_attr_t};
+use urma_abi::{Abi, sysfs, urma_init_attr_t};
 use urma_provider_api::{Device, DeviceAttr, Error, Provider, Status};
 
 use crate::boundary::{Failure, Ptr, Result};
@@ -21,6 +21,26 @@ static ABI: AtomicUsize = AtomicUsize::new(0);
 /// The layout of C's structs.
 pub fn abi() -> Abi {
     Abi::ALL[ABI.load(Ordering::Relaxed)]
+}
+
+/// The ABI that the environment names.
+pub fn chosen_abi() -> Result<Abi> {
+    let name = std::env::var_os("SOFT_URMA_ABI").unwrap_or_default();
+    match name.to_string_lossy().trim() {
+        "" => Ok(Abi::default()),
+        name => name
+            .parse()
+            .map_err(|error| Failure::invalid(format!("SOFT_URMA_ABI: {error}"))),
+    }
+}
+
+/// Takes up [`chosen_abi`] unless a provider is running, for the calls that need none.
+pub fn adopt_abi() -> Result<()> {
+    let running = PROVIDER.lock();
+    if running.is_none() {
+        ABI.store(chosen_abi()? as usize, Ordering::Relaxed);
+    }
+    Ok(())
 }
 
 /// Starts a provider with the environment's settings. EEXIST if one is running (INIT-1).
@@ -56,17 +76,49 @@ pub fn provider() -> Result<Arc<SoftProvider>> {
     PROVIDER.lock().clone().ok_or_else(stopped)
 }
 
-/// The one device. ENODEV unless the provider is running (INIT-2).
-pub fn device() -> Result<Device> {
-    let mut devices = provider()?.devices().map_err(Failure::of_provider)?;
-    Ok(devices.swap_remove(0))
+/// The running provider's devices. ENODEV without one (INIT-2).
+pub fn devices() -> Result<Vec<Device>> {
+    provider()?.devices().map_err(Failure::of_provider)
 }
 
-/// The device's limits and ports.
-pub fn device_attr() -> Result<DeviceAttr> {
+/// The device with this name.
+pub fn device(name: &str) -> Result<Device> {
+    let mut devices = devices()?;
+    if let Some(index) = devices.iter().position(|device| device.name == name) {
+        return Ok(devices.swap_remove(index));
+    }
+    let names: Vec<_> = devices.into_iter().map(|device| device.name).collect();
+    let reason = format!(
+        "there is no device {name:?}; this machine has {}, and --machine chooses another",
+        names.join(", ")
+    );
+    Err(Error::new(Status::ENODEV, reason).into())
+}
+
+/// A device's limits and ports.
+pub fn device_attr(device: &Device) -> Result<DeviceAttr> {
     provider()?
-        .query_device(&device()?)
+        .query_device(device)
         .map_err(Failure::of_provider)
+}
+
+/// Every device, as the running provider has it or as one would start with it.
+pub fn machine() -> Result<Vec<(Device, DeviceAttr)>> {
+    if provider().is_err() {
+        return Ok(Config::from_env()?.devices()?);
+    }
+    let described = |device| device_attr(&device).map(|attr| (device, attr));
+    devices()?.into_iter().map(described).collect()
+}
+
+/// Makes these devices what the shim shows to this process, if it is part of a run.
+pub fn publish(devices: &[(Device, DeviceAttr)]) -> Result<()> {
+    let Some(run) = run_dir() else { return Ok(()) };
+    let process = std::process::id().to_string();
+    sysfs::publish(&run, &process, abi(), devices).map_err(|error| {
+        let reason = format!("cannot describe the devices in {}: {error}", run.display());
+        Error::new(Status::EIO, reason).into()
+    })
 }
 
 /// Logs and counts a sign that the program was built for another ABI than [`abi`].

@@ -18,6 +18,8 @@ const OBJECT_QUARANTINE: usize = 4096;
 
 pub(crate) struct ContextState {
     pub(crate) provider: Arc<SoftProvider>,
+    /// The name of its device.
+    pub(crate) device: String,
     pub(crate) ops: Arc<dyn Ops>,
     /// The address of each object, by kind and key, for records and events that name a handle.
     addresses: RwLock<BTreeMap<(u8, u64), usize>>,
@@ -35,11 +37,13 @@ pub(crate) struct Context {
 impl Context {
     pub(crate) fn insert(
         provider: Arc<SoftProvider>,
+        device: String,
         ops: Arc<dyn Ops>,
         c: urma_context_t,
     ) -> *mut urma_context_t {
         let slot = CONTEXTS.insert(ContextState {
             provider,
+            device,
             ops,
             addresses: RwLock::default(),
             pending: Mutex::default(),

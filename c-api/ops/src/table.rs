@@ -8,13 +8,13 @@ use urma_abi::*;
 use crate::boundary::Entry;
 use crate::calls::*;
 
-/// The provider's name, which liburma matches against a device's `driver_name`.
-pub const DRIVER_NAME: &CStr = c"soft_urma";
-
 /// A table that lives as long as the process. `init` is the caller's, since it chooses the ABI.
-pub fn provider_ops(init: Option<signature::urma_init>) -> *mut urma_provider_ops_t {
+pub fn provider_ops(
+    driver: &'static CStr,
+    init: Option<signature::urma_init>,
+) -> *mut urma_provider_ops_t {
     Box::into_raw(Box::new(urma_provider_ops_t {
-        name: DRIVER_NAME.as_ptr(),
+        name: driver.as_ptr(),
         attr: urma_provider_attr_t {
             version: 1,
             transport_type: URMA_TRANSPORT_UB,
@@ -44,7 +44,7 @@ pub(crate) fn context_ops(abi: Abi) -> *mut urma_ops_t {
 
 fn slots() -> urma_ops_t {
     urma_ops_t {
-        name: DRIVER_NAME.as_ptr(),
+        name: sysfs::DRIVER.as_ptr(),
         create_jfc: Entry::to(urma_create_jfc),
         modify_jfc: Entry::to(urma_modify_jfc),
         delete_jfc: Entry::to(urma_delete_jfc),

@@ -4,28 +4,26 @@
 //!
 //! liburma loads every `urma/liburma*` file beside itself, and each registers its operations as it
 //! is loaded. With `urma-shim` standing in for the kernel, the unmodified library then lists
-//! `soft0`, without root:
+//! the machine's devices, without root:
 //!
 //! ```sh
 //! urma run --via-liburma /usr/lib64/liburma.so.0 -- urma devices --provider hw
 //! ```
 #![allow(unsafe_code)]
 
-mod tree;
-
 use std::ffi::{CString, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use urma_abi::{Abi, urma_init_attr_t, urma_provider_ops_t};
+use urma_abi::{Abi, sysfs, urma_init_attr_t, urma_provider_ops_t};
 use urma_c_ops::boundary::{Entry, Failure, Ptr, Result, guard};
 use urma_c_ops::{calls, library, table};
-use urma_provider_api::{Error, Status};
 
 /// The layout of the liburma that loaded this.
 static ABI: OnceLock<Abi> = OnceLock::new();
-/// liburma keeps a pointer to the table as well, but a leak checker may not see that one.
-static OPS: AtomicPtr<urma_provider_ops_t> = AtomicPtr::new(std::ptr::null_mut());
+/// liburma keeps pointers to the tables as well, but a leak checker may not see those.
+static OPS: [AtomicPtr<urma_provider_ops_t>; 2] =
+    [const { AtomicPtr::new(std::ptr::null_mut()) }; 2];
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -56,30 +54,33 @@ fn register() -> Result<()> {
     ABI.get_or_init(|| abi);
 
     type Register = Option<unsafe extern "C" fn(*mut urma_provider_ops_t) -> c_int>;
-    let ops = table::provider_ops(Entry::to(init));
-    OPS.store(ops, Ordering::Relaxed);
-    // SAFETY: that is the function's signature, and the table is never freed.
-    let status = unsafe {
-        let register =
-            std::mem::transmute::<*mut c_void, Register>(find("urma_register_provider_ops"));
-        register.map(|register| register(ops))
-    };
-    match status {
-        Some(0) => Ok(()),
-        _ => Err(Failure::invalid("this liburma does not take providers")),
+    // liburma starts each driver, and one provider serves both.
+    let tables = [
+        table::provider_ops(sysfs::DRIVER, Entry::to(init)),
+        table::provider_ops(
+            sysfs::BONDING_DRIVER,
+            Entry::to(|_: Ptr<urma_init_attr_t>| Ok(())),
+        ),
+    ];
+    for (kept, ops) in OPS.iter().zip(tables) {
+        kept.store(ops, Ordering::Relaxed);
+        // SAFETY: that is the function's signature, and the table is never freed.
+        let status = unsafe {
+            let register =
+                std::mem::transmute::<*mut c_void, Register>(find("urma_register_provider_ops"));
+            register.map(|register| register(ops))
+        };
+        if status != Some(0) {
+            return Err(Failure::invalid("this liburma does not take providers"));
+        }
     }
+    Ok(())
 }
 
 /// liburma looks for devices straight after this.
 fn init(attr: Ptr<urma_init_attr_t>) -> Result<()> {
     let outside = || Failure::invalid("the plug-in works only under `urma run --via-liburma`");
-    let run_dir = library::run_dir().ok_or_else(outside)?;
-    let abi = ABI.get().copied().unwrap_or_default();
-    library::start(abi, attr)?;
-    let root = run_dir.join(std::process::id().to_string());
-    tree::write(&root, abi, &library::device()?, &library::device_attr()?).or_else(|error| {
-        calls::urma_uninit()?;
-        let reason = format!("cannot describe the device in {}: {error}", root.display());
-        Err(Error::new(Status::EIO, reason).into())
-    })
+    library::run_dir().ok_or_else(outside)?;
+    library::start(ABI.get().copied().unwrap_or_default(), attr)?;
+    library::publish(&library::machine()?).or_else(|failure| calls::urma_uninit().and(Err(failure)))
 }

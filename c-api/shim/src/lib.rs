@@ -7,16 +7,18 @@
 //! liburma makes for itself. Every other call passes through. `urma run` sets it up:
 //!
 //! ```sh
-//! urma run -- ./program    # realpath("/sys/class/ubcore/soft0") now succeeds
+//! urma run -- cat /sys/class/ubcore/soft0/max_jetty
 //! ```
 //!
-//! It is loaded into every process of the run, so it allocates nothing and takes no lock.
+//! It is loaded into every process of the run, so for any other path it allocates nothing and takes
+//! no lock.
 #![allow(unsafe_code)]
 
 mod query;
 mod redirect;
 
 use std::ffi::{c_char, c_int, c_uint, c_ulong, c_void};
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use redirect::Redirected;
@@ -30,7 +32,7 @@ macro_rules! call_next {
             next = libc::dlsym(libc::RTLD_NEXT, concat!(stringify!($name), "\0").as_ptr().cast());
             NEXT.store(next, Ordering::Relaxed);
         }
-        type Next = Option<unsafe extern "C" fn($($ty),*) -> $result>;
+        type Next = Option<unsafe extern "C-unwind" fn($($ty),*) -> $result>;
         match std::mem::transmute::<*mut c_void, Next>(next) {
             Some(next) => next($($argument),*),
             None => {
@@ -41,11 +43,16 @@ macro_rules! call_next {
     }};
 }
 
-/// Defines C library functions that redirect their `$path` argument.
+/// Defines C library functions that redirect their `$path` argument, in groups with one signature.
+///
+/// `pthread_cancel` unwinds through some of them.
 macro_rules! redirecting {
-    ($($name:ident($($argument:ident: $ty:ty),*) -> $result:ty, $path:ident, $failure:expr;)*) => {$(
+    ($path:ident; $($($name:ident)|+: $parameters:tt -> $result:ty, $failure:expr;)*) => {
+        $($(redirecting!(@one $path, $name $parameters -> $result, $failure);)+)*
+    };
+    (@one $path:ident, $name:ident($($argument:ident: $ty:ty),*) -> $result:ty, $failure:expr) => {
         #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $ty),*) -> $result {
+        unsafe extern "C-unwind" fn $name($($argument: $ty),*) -> $result {
             let mut redirected = Redirected::new();
             // SAFETY: the caller keeps the C library's contract, and the new path outlives the call.
             unsafe {
@@ -53,24 +60,65 @@ macro_rules! redirecting {
                 call_next!($name($($argument: $ty),*) -> $result, $failure)
             }
         }
+    };
+}
+
+type Text = *const c_char;
+type Pointer = *mut c_void;
+
+// Programs built before glibc 2.33 call `__xstat` and its kin, and fortified ones `__open_2` and
+// `__realpath_chk`. The mode of `open` is variadic, and travels as `ioctl`'s argument does.
+redirecting! {
+    path;
+    open | open64: (path: Text, flags: c_int, mode: c_uint) -> c_int, -1;
+    openat | openat64: (dir: c_int, path: Text, flags: c_int, mode: c_uint) -> c_int, -1;
+    __open_2 | __open64_2 | access | eaccess | euidaccess: (path: Text, flags: c_int) -> c_int, -1;
+    __openat_2 | __openat64_2: (dir: c_int, path: Text, flags: c_int) -> c_int, -1;
+    fopen | fopen64: (path: Text, mode: Text) -> Pointer, null_mut();
+    freopen | freopen64: (path: Text, mode: Text, stream: Pointer) -> Pointer, null_mut();
+    opendir | canonicalize_file_name: (path: Text) -> Pointer, null_mut();
+    scandir | scandir64: (path: Text, list: Pointer, filter: Pointer, order: Pointer) -> c_int, -1;
+    scandirat | scandirat64: (dir: c_int, path: Text, list: Pointer, filter: Pointer, order: Pointer) -> c_int, -1;
+    chdir: (path: Text) -> c_int, -1;
+    faccessat: (dir: c_int, path: Text, mode: c_int, flags: c_int) -> c_int, -1;
+    stat | stat64 | lstat | lstat64: (path: Text, status: Pointer) -> c_int, -1;
+    fstatat | fstatat64: (dir: c_int, path: Text, status: Pointer, flags: c_int) -> c_int, -1;
+    statx: (dir: c_int, path: Text, flags: c_int, mask: c_uint, status: Pointer) -> c_int, -1;
+    __xstat | __xstat64 | __lxstat | __lxstat64: (version: c_int, path: Text, status: Pointer) -> c_int, -1;
+    __fxstatat | __fxstatat64: (version: c_int, dir: c_int, path: Text, status: Pointer, flags: c_int) -> c_int, -1;
+    readlink | listxattr | llistxattr: (path: Text, out: Pointer, len: usize) -> isize, -1;
+    getxattr | lgetxattr: (path: Text, name: Text, out: Pointer, len: usize) -> isize, -1;
+    __realpath_chk: (path: Text, out: *mut c_char, len: usize) -> *mut c_char, null_mut();
+}
+
+/// `glob_t`, whose last members are what `glob` calls under GLOB_ALTDIRFUNC.
+#[repr(C)]
+struct Glob {
+    results: [usize; 4],
+    closedir_readdir_opendir_lstat_stat: [*const (); 5],
+}
+
+/// The C library's `glob` calls its own functions directly, unless it is handed others.
+macro_rules! globbing {
+    ($($name:ident)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C-unwind" fn $name(pattern: Text, flags: c_int, on_error: Pointer, out: *mut Glob) -> c_int {
+            const ALTDIRFUNC: c_int = 1 << 9;
+            let mut flags = flags;
+            // SAFETY: the caller keeps the C library's contract, and has no use for these members.
+            unsafe {
+                if redirect::ours(pattern).is_some() && flags & ALTDIRFUNC == 0 && !out.is_null() {
+                    flags |= ALTDIRFUNC;
+                    (*out).closedir_readdir_opendir_lstat_stat =
+                        [libc::closedir as _, libc::readdir as _, opendir as _, lstat as _, stat as _];
+                }
+                call_next!($name(pattern: Text, flags: c_int, on_error: Pointer, out: *mut Glob) -> c_int, libc::GLOB_ABORTED)
+            }
+        }
     )*};
 }
 
-// Programs built before glibc 2.33 call `__xstat`, and fortified ones `__realpath_chk`.
-redirecting! {
-    opendir(path: *const c_char) -> *mut c_void, path, std::ptr::null_mut();
-    stat(path: *const c_char, status: *mut c_void) -> c_int, path, -1;
-    stat64(path: *const c_char, status: *mut c_void) -> c_int, path, -1;
-    lstat(path: *const c_char, status: *mut c_void) -> c_int, path, -1;
-    lstat64(path: *const c_char, status: *mut c_void) -> c_int, path, -1;
-    statx(dir: c_int, path: *const c_char, flags: c_int, mask: c_uint, status: *mut c_void) -> c_int,
-        path, -1;
-    access(path: *const c_char, mode: c_int) -> c_int, path, -1;
-    __xstat(version: c_int, path: *const c_char, status: *mut c_void) -> c_int, path, -1;
-    __xstat64(version: c_int, path: *const c_char, status: *mut c_void) -> c_int, path, -1;
-    __realpath_chk(path: *const c_char, out: *mut c_char, len: usize) -> *mut c_char,
-        path, std::ptr::null_mut();
-}
+globbing!(glob glob64);
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn realpath(path: *const c_char, out: *mut c_char) -> *mut c_char {

@@ -27,8 +27,8 @@ struct Field {
     data: *mut u8,
 }
 
-/// If this is the query, fills each field from the same offset of the file `fd`, where the plug-in
-/// has stored a `urma_device_attr_t` in this library's layout.
+/// If this is the query, fills each field from the same offset of the file `fd`, which the plug-in
+/// has filled with a `urma_device_attr_t` in this library's layout.
 ///
 /// # Safety
 /// `argument` must be what `request` takes.

@@ -48,8 +48,17 @@ forward! {
     uvs_set_topo_info(topo: Pointer, node_size: u32, node_num: u32);
     uvs_set_share_topo_info(topo: Pointer, node_size: u32, node_num: u32);
     uvs_insert_main_ue_eid(entry: Pointer);
-    uvs_insert_main_ue_eid_batch(entry: Pointer);
     uvs_delete_main_ue_eid(eid: Pointer);
     uvs_lookup_main_ue_eid(eid: Pointer, main_ue_eid: Pointer);
     uvs_flush_main_ue_eid();
+}
+
+/// UMDK's does not have this either.
+#[unsafe(no_mangle)]
+extern "C" fn uvs_insert_main_ue_eid_batch(entry: Pointer) -> c_int {
+    if entry.is_null() {
+        -libc::EINVAL
+    } else {
+        -libc::EOPNOTSUPP
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode, Stdio};
@@ -15,7 +15,7 @@ use super::counters;
 use super::findings;
 use super::folder::{LIVE, SUMMED};
 use super::report::Report;
-use super::stage::Stage;
+use super::stage::{self, Stage};
 
 /// What to run, and on which library.
 #[derive(clap::Args)]
@@ -83,7 +83,7 @@ impl Launch {
 fn prepare(dir: &Path, purpose: Purpose) -> io::Result<()> {
     // Live counters cost each call a few nanoseconds, which a plain run is spared.
     if purpose != Purpose::Plain || counters::destination().is_some() {
-        fs::create_dir(dir.join(LIVE))?;
+        stage::create_shared_dir(&dir.join(LIVE))?;
     }
     if purpose == Purpose::Check {
         File::create(dir.join(SUMMED))?;

@@ -4,21 +4,28 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Permissions};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{self, Path, PathBuf};
 use std::{env, io};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+use urma::soft::Config;
+use urma_abi::sysfs;
 
 use super::{child, folder};
+use crate::sdk::chosen_abi;
 use crate::sdk::libraries::{self, LIBRARIES, SONAME};
 
 const RUN_DIR: &str = "SOFT_URMA_RUN_DIR";
+/// What the run's processes append to, perhaps as different users.
+const APPENDED: [&str; 3] = [folder::STATS, folder::FINDINGS, folder::OPENED];
 const SHIM: &str = "libsoft_urma_shim.so";
 
 pub(super) struct Stage {
-    dir: TempDir,
+    /// Removed with all that it holds when the run ends.
+    _outer: TempDir,
+    dir: PathBuf,
     /// The real liburma, if the run goes through one.
     upstream: Option<PathBuf>,
 }
@@ -26,19 +33,24 @@ pub(super) struct Stage {
 impl Stage {
     pub(super) fn new(via_liburma: Option<&Path>) -> Result<Self> {
         let upstream = via_liburma.map(find_liburma).transpose()?;
-        let stage = private_dir().and_then(|dir| {
-            let stage = Self { dir, upstream };
+        let temp = Some(env::temp_dir()).filter(|temp| !temp.as_os_str().is_empty());
+        let temp = temp.unwrap_or_else(|| "/tmp".into());
+        let stage = private_dir(&temp).and_then(|(_outer, dir)| {
+            let stage = Self {
+                _outer,
+                dir,
+                upstream,
+            };
             stage.unpack()?;
             Ok(stage)
         });
-        let temp = env::temp_dir();
         stage.with_context(|| {
             format!("cannot unpack liburma into {temp:?}; set TMPDIR to another folder")
         })
     }
 
     pub(super) fn dir(&self) -> &Path {
-        self.dir.path()
+        &self.dir
     }
 
     fn lib(&self) -> PathBuf {
@@ -47,17 +59,25 @@ impl Stage {
 
     fn unpack(&self) -> io::Result<()> {
         let lib = self.lib();
-        fs::create_dir(&lib)?;
+        fs::create_dir_all(lib.join("urma"))?;
+        for folder in [lib.join("urma"), self.lib()] {
+            fs::set_permissions(folder, Permissions::from_mode(0o755))?;
+        }
+        for name in APPENDED {
+            File::create(self.dir.join(name))?.set_permissions(Permissions::from_mode(0o666))?;
+        }
         libraries::install(&lib, SHIM, libraries::SHIM)?;
-        // Mooncake passes over a device that has no entry here.
-        fs::create_dir_all(self.dir().join("sys/class/ubcore/soft0"))?;
+        // The run's programs may have addresses that this process lacks, as in another namespace.
+        let devices = Config::from_env().and_then(|config| config.devices());
+        if let Ok(devices) = devices {
+            sysfs::publish(self.dir(), sysfs::SHARED, chosen_abi(), &devices)?;
+        }
         let Some(upstream) = &self.upstream else {
             return libraries::install_drop_in(&lib);
         };
         // liburma takes its providers from beside the name by which it was loaded.
         symlink(upstream, lib.join(SONAME))?;
         libraries::link_plain_name(&lib, SONAME)?;
-        fs::create_dir(lib.join("urma"))?;
         libraries::install(&lib.join("urma"), "liburma_soft.so", libraries::PLUG_IN)
     }
 
@@ -92,23 +112,43 @@ impl Stage {
     }
 }
 
-fn private_dir() -> Result<TempDir> {
-    let dir = tempfile::Builder::new()
+/// The run's folder, and the one that hides it.
+///
+/// Root's programs may become another user, who must still read and write here. So all may pass
+/// through root's outer folder, but only the run knows the inner one's name.
+fn private_dir(temp: &Path) -> Result<(TempDir, PathBuf)> {
+    let outer = tempfile::Builder::new()
         .prefix("urma-run-")
         .permissions(Permissions::from_mode(0o700))
-        .tempdir_in(path::absolute(env::temp_dir())?)?;
-    let name = dir.path().as_os_str().as_bytes();
+        .tempdir_in(path::absolute(temp)?)?;
+    let mut secret = [0; 8];
+    File::open("/dev/urandom")?.read_exact(&mut secret)?;
+    let dir = outer
+        .path()
+        .join(format!("{:x}", u64::from_ne_bytes(secret)));
+    create_shared_dir(&dir)?;
+    if dir.metadata()?.uid() == 0 {
+        fs::set_permissions(&outer, Permissions::from_mode(0o711))?;
+    }
+
+    let name = dir.as_os_str().as_bytes();
     ensure!(
         !name.iter().any(|byte| b" :;$".contains(byte)),
         "the dynamic loader cannot take a path that has a space, colon, semicolon or dollar sign"
     );
     // liburma has 256 bytes for each path that it builds on this one.
-    ensure!(name.len() <= 200, "its name is too long");
+    ensure!(name.len() <= 220, "its name is too long");
     ensure!(
-        child::allows_code(&File::open(dir.path())?),
+        child::allows_code(&File::open(&dir)?),
         "it is mounted noexec"
     );
-    Ok(dir)
+    Ok((outer, dir))
+}
+
+/// A folder to which a process of any user may add.
+pub(super) fn create_shared_dir(dir: &Path) -> io::Result<()> {
+    fs::create_dir(dir)?;
+    fs::set_permissions(dir, Permissions::from_mode(0o1777))
 }
 
 /// The library itself, from its path or that of its folder.

@@ -5,15 +5,15 @@ use super::*;
 declare! {
     /// A limit of a bonding device.
     constants bonding_limits (usize) {
-        URMA_UBAGG_DEV_MAX_NUM = 20;
+        URMA_UBAGG_DEV_MAX_NUM = (20);
         URMA_UBAGG_MAX_CONNECTION = 400, B081 = absent, V25_12 = absent;
-        URMA_UBAGG_WR_BUF_SIZE = 3;
+        URMA_UBAGG_WR_BUF_SIZE = (3);
         URMA_UBAGG_HDR_BUF_SIZE = 0x1000, Current = absent, B081 = absent;
-        URMA_UBAGG_MAX_CR_CNT_PER_DEV = 32, B081 = 16, V25_12 = 16;
-        URMA_UBAGG_CHIP_LINK_NUM = 4, B081 = absent, V25_12 = absent;
-        URMA_ACTIVE_PORT_PER_DIE = 2, B081 = absent, V25_12 = absent;
-        URMA_ACTIVE_PORT_MIN = 4, B081 = absent, V25_12 = absent;
-        URMA_ACTIVE_PORT_MAX = 5, B081 = absent, V25_12 = absent;
+        URMA_UBAGG_MAX_CR_CNT_PER_DEV = (32), B081 = 16, V25_12 = 16;
+        URMA_UBAGG_CHIP_LINK_NUM = (4), B081 = absent, V25_12 = absent;
+        URMA_ACTIVE_PORT_PER_DIE = (2), B081 = absent, V25_12 = absent;
+        URMA_ACTIVE_PORT_MIN = (4), B081 = absent, V25_12 = absent;
+        URMA_ACTIVE_PORT_MAX = (5), B081 = absent, V25_12 = absent;
         URMA_FAILOVER_LINK_NUM = 4, B081 = absent, V25_12 = absent;
     }
 

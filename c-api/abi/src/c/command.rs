@@ -6,7 +6,7 @@ declare! {
     /// A limit of the commands.
     constants command_limits (usize) {
         URMA_CMD_MAX_ARGS_SIZE = 4096;
-        URMA_CMD_EID_SIZE = 16;
+        URMA_CMD_EID_SIZE = (16);
         URMA_CMD_TP_ATTR_BYTES = 128;
         URMA_CMD_MAX_TP_NUM = 128;
         URMA_MAX_UASID = 0x100_0000;

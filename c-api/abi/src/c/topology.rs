@@ -33,15 +33,15 @@ pub use types::*;
 declare! {
     /// A limit of the topology.
     constants topology_limits (usize) {
-        UVS_MAX_ROUTES = 16;
-        EID_LEN = 16, V25_12 = absent;
-        MAX_PORT_NUM = 9, V25_12 = absent;
-        MAX_NODE_NUM = 1024, B081 = 64, V25_12 = absent;
-        IODIE_NUM_PER_CHIP = 1, V25_12 = absent;
-        PORT_NUM = 9, V25_12 = absent;
-        CHIP_NUM = 2, V25_12 = absent;
-        DEV_NUM = 256, V25_12 = absent;
-        IODIE_NUM = 2, V25_12 = absent;
+        UVS_MAX_ROUTES = (16);
+        EID_LEN = (16), V25_12 = absent;
+        MAX_PORT_NUM = (9), V25_12 = absent;
+        MAX_NODE_NUM = (1024), B081 = 64, V25_12 = absent;
+        IODIE_NUM_PER_CHIP = (1), V25_12 = absent;
+        PORT_NUM = (9), V25_12 = absent;
+        CHIP_NUM = (2), V25_12 = absent;
+        DEV_NUM = (256), V25_12 = absent;
+        IODIE_NUM = (2), V25_12 = absent;
     }
 
     /// The most EIDs in one batch.

@@ -87,14 +87,12 @@ __asm__(".pushsection .note.soft-urma, \"a\", %note\n"
 /* A version number, to compare with URMA_API_VERSION. */
 #define URMA_GET_VERSION(major, minor) (((major) << 16) + ((minor) < 0xffff ? (minor) : 0xffff))
 
-/* Print an EID with printf(EID_FMT, EID_ARGS(eid)). */
-#define EID_FMT \
-    "%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x:" \
-    "%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x"
-#define EID_RAW_ARGS(b) \
-    (b)[0], (b)[1], (b)[2], (b)[3], (b)[4], (b)[5], (b)[6], (b)[7], \
-    (b)[8], (b)[9], (b)[10], (b)[11], (b)[12], (b)[13], (b)[14], (b)[15]
-#define EID_ARGS(e) EID_RAW_ARGS((e).raw)
+/* Print an EID with printf(EID_FMT, EID_ARGS(eid)). Programs define these again, token for token. */
+#define EID_FMT "%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x:%2.2x%2.2x"
+#define EID_RAW_ARGS(eid) \
+    eid[0], eid[1], eid[2], eid[3], eid[4], eid[5], eid[6], eid[7], \
+    eid[8], eid[9], eid[10], eid[11], eid[12], eid[13], eid[14], eid[15]
+#define EID_ARGS(eid) EID_RAW_ARGS((eid).raw)
 
 struct urma_ops;
 struct urma_provider_ops;

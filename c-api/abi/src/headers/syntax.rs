@@ -98,9 +98,16 @@ impl Syntax {
                 }
             }
             Kind::Constants(suffix, values) => {
-                let define = |(name, value)| format!("#define {name} {value}{suffix}");
-                self.values(values)
-                    .map(define)
+                let define = |it: &Constant| {
+                    let (name, value) = (it.name, it.value.on(self.0, Arch::HOST)?);
+                    Some(match it.spelling.starts_with('(') {
+                        true => format!("#define {name} ({value}{suffix})"),
+                        false => format!("#define {name} {value}{suffix}"),
+                    })
+                };
+                values
+                    .iter()
+                    .filter_map(define)
                     .collect::<Vec<_>>()
                     .join("\n")
             }

@@ -290,6 +290,14 @@ fn values_have_the_names_that_upstream_prints() {
     }
 }
 
+#[test]
+fn a_program_may_define_the_unprefixed_macros_again() {
+    let source = "#define EID_ARGS(eid) EID_RAW_ARGS((eid).raw)\n#define PORT_NUM (9)\n\
+        #include \"urma_api.h\"\n#include \"uvs_api.h\"\n\
+        #define EID_LEN (16)\n#define UVS_EID_SIZE 16\n";
+    assert_compiles(Abi::Current, "cc", generated(Abi::Current).path(), source);
+}
+
 /// The folder of upstream's headers for `abi`, under `URMA_UPSTREAM_HEADERS`.
 fn upstream(abi: Abi) -> std::path::PathBuf {
     let root = env::var_os("URMA_UPSTREAM_HEADERS").expect("URMA_UPSTREAM_HEADERS is not set");

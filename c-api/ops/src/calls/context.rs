@@ -1,10 +1,10 @@
 //! The provider's own slots, and the calls about a whole context.
 #![allow(unsafe_code)]
 
-use std::ffi::c_int;
+use std::ffi::{c_char, c_int};
 
 use urma_abi::*;
-use urma_provider_api::{NetAddr, Provider};
+use urma_provider_api::{Device, NetAddr, Provider};
 
 use crate::boundary::{Failure, Ptr, Result};
 use crate::object::Context;
@@ -15,8 +15,12 @@ pub fn urma_uninit() -> Result<()> {
 }
 
 pub fn urma_query_device(dev: Ptr<urma_device_t>, attr: Ptr<urma_device_attr_t>) -> Result<()> {
-    dev.required()?;
-    attr.write((&library::device_attr()?).into())
+    attr.write((&library::device_attr(&device_of(dev)?)?).into())
+}
+
+/// What the provider knows of a device that C names. The struct may be liburma's, and starts with the name.
+pub fn device_of(dev: Ptr<urma_device_t>) -> Result<Device> {
+    library::device(&dev.required()?.cast::<c_char>().text()?)
 }
 
 pub fn urma_get_uasid(uasid: Ptr<u32>) -> Result<()> {
@@ -33,13 +37,13 @@ pub fn create_context(
     eid_index: u32,
     dev_fd: c_int,
 ) -> Result<*mut urma_context_t> {
-    let dev = dev.required()?.raw();
+    let device = device_of(dev)?;
     let provider = library::provider()?;
-    let ops = provider.create_context(&library::device()?, eid_index);
+    let ops = provider.create_context(&device, eid_index);
     let ops = ops.map_err(Failure::of_provider)?;
     let info = ops.info();
     let c = urma_context_t {
-        dev,
+        dev: dev.raw(),
         ops: table::context_ops(library::abi()),
         dev_fd,
         async_fd: ops.async_fd()?,
@@ -50,7 +54,7 @@ pub fn create_context(
         ..Default::default()
     };
     library::report_opened();
-    Ok(Context::insert(provider, ops, c))
+    Ok(Context::insert(provider, device.name, ops, c))
 }
 
 pub fn urma_delete_context(ctx: Ptr<urma_context_t>) -> Result<()> {
@@ -58,6 +62,11 @@ pub fn urma_delete_context(ctx: Ptr<urma_context_t>) -> Result<()> {
     context.call(|ops| context.state.provider.delete_context(ops))?;
     context.release();
     Ok(())
+}
+
+/// The device of an open context.
+pub fn device_of_context(ctx: Ptr<urma_context_t>) -> Result<Device> {
+    library::device(&Context::get(ctx)?.state.device)
 }
 
 /// EINVAL unless this is an open context, for the functions that have no slot.

@@ -5,10 +5,11 @@ use std::ffi::c_int;
 
 use urma_abi::convert::timeout_from_c;
 use urma_abi::*;
-use urma_provider_api::{AsyncEvent, Element, EventType, JfcHandle};
+use urma_provider_api::{AsyncEvent, Element, Error, EventType, JfcHandle, Status};
 
 use crate::boundary::{Count, Failure, Ptr, Result};
 use crate::object::{Context, Group, Jetty, Jfc, Jfce, Jfr, Jfs, Object};
+use crate::waiting::{Step, Waiting};
 
 /// The most events that one wait returns, as on hardware (JFC-12).
 const MAX_EVENTS: usize = 16;
@@ -32,19 +33,25 @@ pub fn urma_wait_jfc(
     capacity: u32,
     timeout: c_int,
     out: Ptr<*mut urma_jfc_t>,
-) -> Result<Count> {
-    let (jfce, capacity) = (
-        Object::<Jfce>::get(jfce)?,
-        MAX_EVENTS.min(capacity as usize),
-    );
-    let (out, timeout) = (out.elements(capacity)?, timeout_from_c(timeout));
-    let mut jfcs = [JfcHandle::default(); MAX_EVENTS];
-    let context = jfce.context;
-    let count = context.wait(|ops| ops.wait_jfc(jfce.handle, &mut jfcs[..capacity], timeout))?;
-    for (out, &jfc) in out.zip(&jfcs[..count]) {
-        out.write(context.pointer::<Jfc>(jfc))?;
-    }
-    Ok(Count(count))
+) -> Result<Waiting<Count, impl Step<Count>>> {
+    let (jfce, out) = (Object::<Jfce>::get(jfce)?, out.required()?);
+    let (context, capacity) = (jfce.context, MAX_EVENTS.min(capacity as usize));
+    let step = move |limit| {
+        let mut jfcs = [JfcHandle::default(); MAX_EVENTS];
+        let count =
+            context.wait(|ops| ops.wait_jfc(jfce.handle, &mut jfcs[..capacity], Some(limit)))?;
+        for (out, &jfc) in out.elements(count)?.zip(&jfcs) {
+            out.write(context.pointer::<Jfc>(jfc))?;
+        }
+        Ok((count > 0).then_some(Count(count)))
+    };
+    Ok(Waiting {
+        name: "urma_wait_jfc",
+        fd: jfce.read(|c| c.fd),
+        timeout: timeout_from_c(timeout),
+        step,
+        nothing: || Ok(Count(0)),
+    })
 }
 
 pub fn urma_ack_jfc(jfcs: Ptr<*mut urma_jfc_t>, events: Ptr<u32>, count: u32) -> Result<()> {
@@ -61,11 +68,39 @@ pub fn urma_ack_jfc(jfcs: Ptr<*mut urma_jfc_t>, events: Ptr<u32>, count: u32) ->
     outcome
 }
 
-pub fn urma_get_async_event(ctx: Ptr<urma_context_t>, out: Ptr<urma_async_event_t>) -> Result<()> {
+pub fn urma_get_async_event(
+    ctx: Ptr<urma_context_t>,
+    out: Ptr<urma_async_event_t>,
+) -> Result<Waiting<(), impl Step<()>>> {
     let (context, out) = (Context::get(ctx)?, out.required()?);
-    let event = context.wait(|ops| ops.get_async_event());
-    // As from the kernel, where the failure of a non-blocking descriptor leaves EAGAIN (EVT-1).
-    let event = event.map_err(|failure| failure.with_errno_for_fail(libc::EAGAIN))?;
+    let fd = context.call(|ops| ops.async_fd())?;
+    // SAFETY: this only reads the descriptor's flags.
+    let is_blocking = unsafe { libc::fcntl(fd, libc::F_GETFL) } & libc::O_NONBLOCK == 0;
+    let blocks = is_blocking && !sysfs::is_bonding(&context.state.device);
+    let step = move |limit| {
+        let event = context.wait(|ops| match blocks {
+            true => ops.wait_async_event(Some(limit)),
+            false => ops.get_async_event().map(Some),
+        });
+        // As from the kernel, where the failure of a non-blocking descriptor leaves EAGAIN (EVT-1).
+        let event = event.map_err(|failure| failure.with_errno_for_fail(libc::EAGAIN))?;
+        event
+            .map(|event| out.write(event_to_c(context, &event)))
+            .transpose()
+    };
+    Ok(Waiting {
+        name: "urma_get_async_event",
+        fd,
+        timeout: None,
+        step,
+        nothing: || {
+            let error = Error::new(Status::FAIL, "a signal ended the wait");
+            Err(Failure::of_provider(error).with_errno_for_fail(libc::EAGAIN))
+        },
+    })
+}
+
+fn event_to_c(context: Context, event: &AsyncEvent) -> urma_async_event_t {
     let mut element = urma_async_event_element::default();
     match event.element {
         Element::Jfc(jfc) => element.jfc = context.pointer::<Jfc>(jfc),
@@ -77,12 +112,12 @@ pub fn urma_get_async_event(ctx: Ptr<urma_context_t>, out: Ptr<urma_async_event_
         Element::Eid(index) => element.eid_idx = index,
         _ => {}
     }
-    out.write(urma_async_event_t {
+    urma_async_event_t {
         urma_ctx: context.as_ptr(),
         element,
         event_type: event.event_type.raw(),
         ..Default::default()
-    })
+    }
 }
 
 pub fn urma_ack_async_event(event: Ptr<urma_async_event_t>) -> Result<()> {

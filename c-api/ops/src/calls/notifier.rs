@@ -9,6 +9,7 @@ use urma_provider_api::{Notify, NotifySubject, RJetty, Status};
 use super::target::{check_tp_type, imported};
 use crate::boundary::{Count, Ptr, Result};
 use crate::object::{Context, Jetty, Notifier, Object, Target};
+use crate::waiting::{Step, Waiting};
 
 pub fn urma_create_notifier(ctx: Ptr<urma_context_t>) -> Result<*mut urma_notifier_t> {
     let context = Context::get(ctx)?;
@@ -79,19 +80,27 @@ pub fn urma_wait_notify(
     capacity: u32,
     out: Ptr<urma_notify_t>,
     timeout: c_int,
-) -> Result<Count> {
-    let notifier = Object::<Notifier>::get(notifier)?;
-    let (out, timeout) = (out.elements(capacity as usize)?, timeout_from_c(timeout));
-    if capacity == 0 {
-        return Ok(Count(0));
-    }
+) -> Result<Waiting<Count, impl Step<Count>>> {
+    let (notifier, out) = (Object::<Notifier>::get(notifier)?, out.required()?);
     let context = notifier.context;
-    let results =
-        context.wait(|ops| ops.wait_notify(notifier.handle, capacity as usize, timeout))?;
-    for (out, result) in out.zip(&results) {
-        out.write(take_result(context, result))?;
-    }
-    Ok(Count(results.len()))
+    let step = move |limit| {
+        if capacity == 0 {
+            return Ok(Some(Count(0)));
+        }
+        let results =
+            context.wait(|ops| ops.wait_notify(notifier.handle, capacity as usize, Some(limit)))?;
+        for (out, result) in out.elements(capacity as usize)?.zip(&results) {
+            out.write(take_result(context, result))?;
+        }
+        Ok((!results.is_empty()).then_some(Count(results.len())))
+    };
+    Ok(Waiting {
+        name: "urma_wait_notify",
+        fd: notifier.read(|c| c.fd),
+        timeout: timeout_from_c(timeout),
+        step,
+        nothing: || Ok(Count(0)),
+    })
 }
 
 fn take_result(context: Context, result: &Notify) -> urma_notify_t {

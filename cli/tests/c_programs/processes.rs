@@ -1,0 +1,44 @@
+//! Odd threads and processes.
+
+use urma_abi::Abi;
+
+use crate::support::{Sdk, succeed, text, urma};
+
+fn run(case: &str) -> std::process::Output {
+    let sdk = Sdk::new(Abi::Current);
+    let mut run = urma(&["run", "--strict", "--stats", "-", "--"]);
+    succeed(run.env("TMPDIR", "").arg(sdk.program("threads")).arg(case))
+}
+
+#[test]
+fn each_blocking_call_can_be_cancelled() {
+    run("cancelled");
+}
+
+#[test]
+fn a_signal_ends_a_wait() {
+    run("interrupted");
+}
+
+#[test]
+fn calls_work_on_a_stack_of_24_kib() {
+    run("small_stack");
+}
+
+#[test]
+fn a_run_goes_on_after_a_change_of_user() {
+    let output = run("another_user");
+    let (out, log) = (text(&output.stdout), text(&output.stderr));
+    assert!(out.starts_with("soft0\n"), "{out}{log}");
+    assert_eq!(
+        (out + &log).matches("\"requests_completed\":1,").count(),
+        2,
+        "{log}"
+    );
+}
+
+#[test]
+fn a_test_sets_faults_and_reads_counters_through_weak_symbols() {
+    let sdk = Sdk::new(Abi::Current);
+    succeed(urma(&["run", "--"]).arg(sdk.program("hooks")));
+}
