@@ -4,9 +4,9 @@ use std::ffi::c_char;
 use std::net::{IpAddr, Ipv4Addr};
 
 use urma_abi::*;
-use urma_c_ops::allocation::allocate;
+use urma_c_ops::allocation::allocate_bytes;
 use urma_c_ops::boundary::{Failure, OrNegated, Ptr, Result};
-use urma_c_ops::{calls, library};
+use urma_c_ops::calls;
 use urma_provider_api::Eid;
 
 pub(crate) fn free<T>(memory: Ptr<T>) -> Result<()> {
@@ -15,10 +15,10 @@ pub(crate) fn free<T>(memory: Ptr<T>) -> Result<()> {
     Ok(())
 }
 
-fn hand_out<T: Layout>(value: T, out: Ptr<*mut T>, len: Ptr<u32>) -> Result<()> {
+fn hand_out<T>(bytes: Vec<u8>, out: Ptr<*mut T>, len: Ptr<u32>) -> Result<()> {
     let out = out.required()?;
-    len.write(T::size_in(library::abi()) as u32)?;
-    out.write(allocate(&[value])?)
+    len.write(bytes.len() as u32)?;
+    out.write(allocate_bytes(&bytes)?.cast())
 }
 
 pub(crate) fn urma_get_rjetty(

@@ -1,6 +1,6 @@
 //! Starting the library, and finding and opening its devices.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int};
 
 use parking_lot::Mutex;
 use urma_abi::convert::name_to_c;
@@ -137,18 +137,6 @@ pub(crate) fn urma_create_context(
 ) -> Result<*mut urma_context_t> {
     check_device(dev)?;
     calls::create_context(dev, eid_index, -1)
-}
-
-pub(crate) fn urma_set_context_opt(
-    ctx: Ptr<urma_context_t>,
-    _name: urma_opt_name_t,
-    _value: Ptr<c_void>,
-    _len: usize,
-) -> Result<()> {
-    calls::check_context(ctx)?;
-    Err(Failure::invalid(
-        "only bonding devices have context options",
-    ))
 }
 
 /// Each EID is an IP address.

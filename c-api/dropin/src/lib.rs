@@ -67,9 +67,14 @@ export! {
     fn urma_get_jfce_cnt_info(out: *mut c_void, count: *mut u32) -> urma_status_t;
 }
 
-// For our own libtpsa and shim, which come from the same release.
+// For our own libtpsa, liburma_ubagg and shim, which come from the same release.
 export! {
     fn soft_urma_refresh_sysfs();
+    fn soft_urma_write_affinity(
+        jfs: *mut urma_jfs_t, target: *mut urma_target_jetty_t, dst_seg: *mut urma_target_seg_t,
+        src_seg: *mut urma_target_seg_t, dst: u64, src: u64, len: u32, flag: urma_jfs_wr_flag_t,
+        user_ctx: u64, src_chip: u32, dst_chip: u32,
+    ) -> urma_status_t;
     fn soft_urma_uvs_get_path_set(
         src: *const uvs_eid_t, dst: *const uvs_eid_t, tp_type: uvs_tp_type_t, iodie_level: bool,
         out: *mut uvs_path_set_t,

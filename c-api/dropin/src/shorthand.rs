@@ -5,8 +5,10 @@ use std::ptr::null_mut;
 
 use urma_abi::*;
 use urma_c_ops::boundary::{Argument, Ptr, Result};
-use urma_c_ops::calls;
+use urma_c_ops::{calls, library};
 use urma_provider_api::{Error, Status};
+
+const NO_CHIPS: [u32; 2] = [0; 2];
 
 fn sge(addr: u64, len: u32, seg: Ptr<urma_target_seg_t>) -> urma_sge_t {
     urma_sge_t {
@@ -28,8 +30,9 @@ fn post(
     op: urma_jfs_wr_op,
     flag: urma_jfs_wr_flag_t,
     user_ctx: u64,
+    [src_chip_id, dst_chip_id]: [u32; 2],
 ) -> Result<()> {
-    let mut wr = urma_jfs_wr_t {
+    let base = urma_jfs_wr_t {
         opcode,
         flag,
         tjetty: target.required()?.raw(),
@@ -37,9 +40,18 @@ fn post(
         op,
         next: null_mut(),
     };
-    let mut bad = null_mut::<urma_jfs_wr_t>();
+    // Always the longer struct, since the caller's flags may promise one.
+    let mut wr = bondp_jfs_wr_t {
+        base,
+        src_chip_id,
+        dst_chip_id,
+    };
+    let (wr, mut bad) = (
+        (&raw mut wr).cast::<urma_jfs_wr_t>(),
+        null_mut::<urma_jfs_wr_t>(),
+    );
     // SAFETY: the request names only what this call's own caller lent.
-    unsafe { calls::urma_post_jfs_wr(jfs, (&raw mut wr).lend(), (&raw mut bad).lend()) }
+    unsafe { calls::urma_post_jfs_wr(jfs, wr.lend(), (&raw mut bad).lend()) }
 }
 
 fn transfer(dst: &mut urma_sge_t, src: &mut urma_sge_t) -> urma_jfs_wr_op {
@@ -70,6 +82,36 @@ pub(crate) fn urma_write(
         transfer(&mut dst, &mut src),
         flag,
         user_ctx,
+        NO_CHIPS,
+    )
+}
+
+/// `urma_write_affinity`, for liburma_ubagg.
+pub(crate) fn soft_urma_write_affinity(
+    jfs: Ptr<urma_jfs_t>,
+    target: Ptr<urma_target_jetty_t>,
+    dst_seg: Ptr<urma_target_seg_t>,
+    src_seg: Ptr<urma_target_seg_t>,
+    dst: u64,
+    src: u64,
+    len: u32,
+    mut flag: urma_jfs_wr_flag_t,
+    user_ctx: u64,
+    src_chip: u32,
+    dst_chip: u32,
+) -> Result<()> {
+    let extended = urma_jfs_wr_flag_t::default().with(urma_jfs_wr_flag_t::has_drv_ext, true);
+    flag.value |= extended.translate(Abi::Current, library::abi()).value;
+    let (mut dst, mut src) = (sge(dst, len, dst_seg.required()?), sge(src, len, src_seg));
+    let op = transfer(&mut dst, &mut src);
+    post(
+        jfs,
+        target,
+        URMA_OPC_WRITE,
+        op,
+        flag,
+        user_ctx,
+        [src_chip, dst_chip],
     )
 }
 
@@ -92,6 +134,7 @@ pub(crate) fn urma_read(
         transfer(&mut dst, &mut src),
         flag,
         user_ctx,
+        NO_CHIPS,
     )
 }
 
@@ -119,6 +162,7 @@ pub(crate) fn urma_send(
         urma_jfs_wr_op { send },
         flag,
         user_ctx,
+        NO_CHIPS,
     )
 }
 

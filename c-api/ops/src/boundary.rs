@@ -39,6 +39,14 @@ impl Failure {
         }
     }
 
+    /// liburma turns every failure of a vendor's command but ENOPERM into FAIL.
+    pub(crate) fn into_fail(mut self) -> Self {
+        if !matches!(self.error.status(), Status::ENOPERM | Status::FAIL) {
+            self.error = Error::new(Status::FAIL, self.error.to_string());
+        }
+        self
+    }
+
     /// FAIL is no `errno` value, so it leaves EIO unless the call names another here.
     pub(crate) fn with_errno_for_fail(self, errno: c_int) -> Self {
         match self.error.status() {
@@ -191,6 +199,16 @@ impl<T> Ptr<T> {
     pub fn elements(self, count: usize) -> Result<impl Iterator<Item = Self>> {
         self.required()?;
         Ok((0..count).map(move |index| Self(self.0.wrapping_add(index))))
+    }
+
+    /// What lies this many bytes on, in a longer struct that the caller says it has passed.
+    pub(crate) fn at<U>(self, offset: usize) -> Ptr<U> {
+        Ptr(self.0.wrapping_byte_add(offset).cast())
+    }
+
+    /// What directly follows the value.
+    pub(crate) fn after<U>(self) -> Ptr<U> {
+        self.at(size_of::<T>())
     }
 
     /// The same address, for a buffer whose type the caller gives in another argument.

@@ -21,6 +21,7 @@
 //! ```
 
 pub mod allocation;
+mod blob;
 pub mod boundary;
 pub mod calls;
 mod check;

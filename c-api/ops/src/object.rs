@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use soft_urma::SoftProvider;
+use soft_urma::bonding::Bond;
 use urma_abi::*;
 use urma_provider_api::{self as api, NotifierHandle, Ops};
 
@@ -21,6 +22,8 @@ pub(crate) struct ContextState {
     /// The name of its device.
     pub(crate) device: String,
     pub(crate) ops: Arc<dyn Ops>,
+    /// Its bonding device's own interface, if it is on one.
+    pub(crate) bond: Option<Arc<Bond>>,
     /// The address of each object, by kind and key, for records and events that name a handle.
     addresses: RwLock<BTreeMap<(u8, u64), usize>>,
     /// Asynchronous imports whose results have not been taken.
@@ -42,6 +45,7 @@ impl Context {
         c: urma_context_t,
     ) -> *mut urma_context_t {
         let slot = CONTEXTS.insert(ContextState {
+            bond: provider.bond(&*ops),
             provider,
             device,
             ops,

@@ -36,3 +36,16 @@ fn a_script_reads_sysfs_and_each_process_sees_its_own_settings() {
         "udma0 udma1\nudma1\n2\n2\nsoft0\n0000:0000:0000:0000:0000:ffff:7f00:0009\n"
     );
 }
+
+#[test]
+fn a_bonding_device_has_its_controls_blobs_affinity_and_paths() {
+    let sdk = Sdk::new(Abi::Current);
+    let program = sdk.program("bonding");
+    for case in ["controls", "blobs", "affinity", "paths"] {
+        succeed(
+            urma(&["run", "--machine", "bonding", "--"])
+                .arg(&program)
+                .arg(case),
+        );
+    }
+}

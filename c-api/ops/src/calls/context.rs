@@ -1,5 +1,4 @@
 //! The provider's own slots, and the calls about a whole context.
-#![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_int};
 
@@ -72,28 +71,6 @@ pub fn device_of_context(ctx: Ptr<urma_context_t>) -> Result<Device> {
 /// EINVAL unless this is an open context, for the functions that have no slot.
 pub fn check_context(ctx: Ptr<urma_context_t>) -> Result<()> {
     Context::get(ctx).map(drop)
-}
-
-pub fn urma_user_ctl(
-    ctx: Ptr<urma_context_t>,
-    input: Ptr<urma_user_ctl_in_t>,
-    output: Ptr<urma_user_ctl_out_t>,
-) -> Result<()> {
-    let (context, input, output) = (Context::get(ctx)?, input.read()?, output.read()?);
-    let buffer = |addr: u64, len: u32| match addr {
-        0 => std::ptr::slice_from_raw_parts_mut(std::ptr::dangling_mut::<u8>(), 0),
-        _ => std::ptr::slice_from_raw_parts_mut(addr as *mut u8, len as usize),
-    };
-    // SAFETY: the caller lends both buffers, filled as `opcode` requires. The input is copied,
-    // since they may be one and the same.
-    context.call(|ops| unsafe {
-        let request = (*buffer(input.addr, input.len)).to_vec();
-        ops.user_ctl(
-            input.opcode,
-            &request,
-            &mut *buffer(output.addr, output.len),
-        )
-    })
 }
 
 pub fn urma_get_eid_by_ip(

@@ -76,7 +76,7 @@ pub fn urma_get_async_event(
     let fd = context.call(|ops| ops.async_fd())?;
     // SAFETY: this only reads the descriptor's flags.
     let is_blocking = unsafe { libc::fcntl(fd, libc::F_GETFL) } & libc::O_NONBLOCK == 0;
-    let blocks = is_blocking && !sysfs::is_bonding(&context.state.device);
+    let blocks = is_blocking && context.state.bond.is_none();
     let step = move |limit| {
         let event = context.wait(|ops| match blocks {
             true => ops.wait_async_event(Some(limit)),

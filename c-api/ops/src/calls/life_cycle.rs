@@ -5,10 +5,12 @@ use std::ffi::{c_int, c_void};
 
 use urma_abi::convert::{opt_from_c, opt_len, opt_to_c};
 use urma_abi::*;
-use urma_provider_api::{self as api, JettyId, ListError, Ops, Opt, OptValue};
+use urma_provider_api::{self as api, JettyId, ListError, Ops, Opt, OptValue, PortList};
 
 use super::queue::Queue;
-use crate::boundary::{Failure, Ptr, Result};
+use crate::allocation::bytes_of;
+use crate::blob;
+use crate::boundary::{Argument, Failure, Ptr, Result};
 use crate::library::abi;
 use crate::object::{Context, Group, Jetty, Jfc, Jfce, Jfr, Jfs, Kind, Object};
 
@@ -24,7 +26,7 @@ macro_rules! life_cycle {
     ) => {
         pub fn $urma_create(ctx: Ptr<urma_context_t>, cfg: Ptr<$cfg>) -> Result<*mut $c> {
             let context = Context::get(ctx)?;
-            let asked = read_cfg::<$kind>(cfg)?;
+            let asked = read_cfg::<$kind>(context, cfg)?;
             let info = context.call(|ops| ops.$create(&asked))?;
             let queue = Object::<$kind>::insert(context, info.handle);
             store_cfg(queue, $kind::cfg_to_c(context, &asked));
@@ -46,7 +48,7 @@ macro_rules! life_cycle {
         ) -> Result<()> {
             out.write(std::ptr::null_mut())?;
             let context = Context::get(ctx)?;
-            let asked = read_cfg::<$kind>(cfg)?;
+            let asked = read_cfg::<$kind>(context, cfg)?;
             let queue = Object::<$kind>::insert(context, context.call(|ops| ops.$alloc(&asked))?);
             out.write(store_cfg(queue, $kind::cfg_to_c(context, &asked)))
         }
@@ -151,8 +153,29 @@ pub fn urma_delete_jetty_grp(group: Ptr<urma_jetty_grp_t>) -> Result<()> {
 }
 
 /// Reads the caller's configuration, after resolving its order type in place (NEW-11).
-fn read_cfg<Q: Queue>(cfg: Ptr<Q::CCfg>) -> Result<Q::Cfg> {
-    Q::cfg_from_c(&cfg.read_patched(|cfg| Q::order(cfg).is_some_and(|order| order.resolve()))?)
+fn read_cfg<Q: Queue>(context: Context, lent: Ptr<Q::CCfg>) -> Result<Q::Cfg> {
+    let c = lent.read_patched(|cfg| Q::order(cfg).is_some_and(|order| order.resolve()))?;
+    let mut cfg = Q::cfg_from_c(&c)?;
+    if let Some(ports) = Q::port_list(&c, &mut cfg).filter(|_| context.state.bond.is_some()) {
+        *ports = read_ports(lent.after())?;
+    }
+    Ok(cfg)
+}
+
+/// Every `bondp_*_cfg_t` ends with a pointer to its ports, and their count.
+fn read_ports(tail: Ptr<*const bondp_port_id_t>) -> Result<PortList> {
+    let count = tail.after::<u32>().read()? as usize;
+    if count > URMA_UBAGG_DEV_MAX_NUM {
+        let reason =
+            format!("port_count is {count}; it must be from 1 to {URMA_UBAGG_DEV_MAX_NUM}");
+        return Err(Failure::invalid(reason));
+    }
+    // SAFETY: the caller lends the list with its configuration.
+    let ids = unsafe { tail.read()?.lend() }.elements(count)?;
+    let ports: Vec<_> = ids
+        .map(|id| id.cast::<[u8; 3]>().read())
+        .collect::<Result<_>>()?;
+    Ok(PortList::new(&ports)?)
 }
 
 fn store_cfg<Q: Queue>(queue: Object<Q>, cfg: Q::CCfg) -> *mut Q::C {
@@ -266,8 +289,8 @@ fn write_opt(
     bytes.try_for_each(|(to, byte)| to.write(byte))
 }
 
-/// The descriptor of a jetty for its peers. It lacks the TP type and the token (IMP-5).
-pub fn describe_jetty(jetty: Ptr<urma_jetty_t>) -> Result<urma_rjetty_t> {
+/// The bytes that describe a jetty to its peers. They lack the TP type and the token (IMP-5).
+pub fn describe_jetty(jetty: Ptr<urma_jetty_t>) -> Result<Vec<u8>> {
     let jetty = Object::<Jetty>::get(jetty)?;
     let (id, cfg) = jetty.read(|c| (c.jetty_id, c.jetty_cfg));
     // SAFETY: `store_cfg` always fills this member.
@@ -276,7 +299,7 @@ pub fn describe_jetty(jetty: Ptr<urma_jetty_t>) -> Result<urma_rjetty_t> {
     let order_type = cfg.jfs_cfg.flag.get(urma_jfs_flag_t::order_type);
     let group = Object::<Group>::at(cfg.jetty_grp);
     type Flag = urma_import_jetty_flag_t;
-    Ok(urma_rjetty_t {
+    let base = urma_rjetty_t {
         jetty_id: id,
         trans_mode: cfg.jfs_cfg.trans_mode,
         policy: group.map_or(URMA_JETTY_GRP_POLICY_RR, |group| {
@@ -287,5 +310,12 @@ pub fn describe_jetty(jetty: Ptr<urma_jetty_t>) -> Result<urma_rjetty_t> {
             .with(Flag::token_policy, token_policy)
             .with(Flag::order_type, order_type),
         tp_type: URMA_RTP,
-    })
+    };
+    let Some(bond) = &jetty.context.state.bond else {
+        return Ok(bytes_of(base));
+    };
+    let listing = bond
+        .describe_jetty(jetty.handle)
+        .map_err(Failure::of_provider)?;
+    Ok(blob::of_jetty(base, &listing))
 }

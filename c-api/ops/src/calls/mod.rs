@@ -4,6 +4,7 @@
 #![allow(missing_docs)]
 
 mod context;
+mod control;
 mod event;
 mod life_cycle;
 mod notifier;
@@ -15,6 +16,6 @@ mod target;
 mod transport_path;
 
 pub use {
-    context::*, event::*, life_cycle::*, notifier::*, poll::*, post::*, segment::*, target::*,
-    transport_path::*,
+    context::*, control::*, event::*, life_cycle::*, notifier::*, poll::*, post::*, segment::*,
+    target::*, transport_path::*,
 };

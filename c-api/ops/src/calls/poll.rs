@@ -14,6 +14,9 @@ use crate::object::{Context, Jetty, Jfc, Jfr, Jfs, Kind, Object};
 /// How many records are taken from the provider at a time, on the stack.
 const BATCH: usize = 16;
 
+/// On a bonding device, `user_data` points to a member's queue, of which a program knows nothing.
+static MEMBER_QUEUE: [u64; size_of::<urma_jetty_t>() / 8] = [0; _];
+
 #[inline]
 pub fn urma_poll_jfc(jfc: Ptr<urma_jfc_t>, capacity: c_int, out: Ptr<urma_cr_t>) -> Result<Count> {
     let (jfc, out) = (Object::<Jfc>::get(jfc)?, out.required()?.raw());
@@ -24,6 +27,12 @@ pub fn urma_poll_jfc(jfc: Ptr<urma_jfc_t>, capacity: c_int, out: Ptr<urma_cr_t>)
     // SAFETY: just filled.
     let room = unsafe { &mut *(std::ptr::from_mut(room) as *mut [Cr]) };
 
+    let member = jfc
+        .context
+        .state
+        .bond
+        .as_ref()
+        .map(|_| MEMBER_QUEUE.as_ptr().addr());
     // Neighbouring records are mostly about one queue.
     let (mut queue, mut user_data) = (None, 0);
     let mut taken = 0;
@@ -43,7 +52,7 @@ pub fn urma_poll_jfc(jfc: Ptr<urma_jfc_t>, capacity: c_int, out: Ptr<urma_cr_t>)
             // SAFETY: the caller lends `capacity` records, which have one layout in every ABI.
             unsafe {
                 out.add(taken).write_unaligned(urma_cr_t {
-                    user_data,
+                    user_data: member.unwrap_or(user_data),
                     ..cr.into()
                 })
             };

@@ -3,7 +3,7 @@
 //! Clients leave unset whatever a request does not use, so nothing else of it is looked at.
 #![allow(unsafe_code)]
 
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, offset_of};
 use std::ops::Deref;
 
 use urma_abi::convert::{user_tseg_from_c, wr_flag_from_c};
@@ -12,9 +12,9 @@ use urma_provider_api::{
     AtomicOp, ListError, Op, RecvWr, RemoteSeg, RemoteSge, SendWr, Sge, WrFlags,
 };
 
-use crate::boundary::{Failure, Ptr, Result};
+use crate::boundary::{Argument, Failure, Ptr, Result};
 use crate::check::{self, check_flags};
-use crate::object::{ImportedSeg, Jetty, Jfr, Jfs, LocalSeg, Object, Target};
+use crate::object::{Context, ImportedSeg, Jetty, Jfr, Jfs, LocalSeg, Object, Target};
 
 const BATCH: usize = 32;
 /// The largest `max_sge` that a queue can be asked for.
@@ -44,13 +44,17 @@ macro_rules! posts {
 
 posts! {
     urma_post_jfs_wr = post_jfs_wr(Jfs, urma_jfs_t, urma_jfs_wr_t)
-        by |jfs| |wr, room| send_wr(wr, room, true);
+        by |jfs| |wr, lent, room| steered(send_wr(wr, room, true)?, lent, jfs.context);
     urma_post_jetty_send_wr = post_jetty_send_wr(Jetty, urma_jetty_t, urma_jfs_wr_t)
-        by |jetty| |wr, room| send_wr(wr, room, jetty.read(|c| c.jetty_cfg.jfs_cfg.trans_mode != URMA_TM_RC));
+        by |jetty| |wr, lent, room| {
+            let is_bound = jetty.read(|c| c.jetty_cfg.jfs_cfg.trans_mode == URMA_TM_RC);
+            let targeted = !is_bound || jetty.context.state.bond.is_some();
+            steered(send_wr(wr, room, targeted)?, lent, jetty.context)
+        };
     urma_post_jfr_wr = post_jfr_wr(Jfr, urma_jfr_t, urma_jfr_wr_t)
-        by |jfr| |wr, room| recv_wr(wr, room);
+        by |jfr| |wr, _, room| recv_wr(wr, room);
     urma_post_jetty_recv_wr = post_jetty_recv_wr(Jetty, urma_jetty_t, urma_jfr_wr_t)
-        by |jetty| |wr, room| recv_wr(wr, room);
+        by |jetty| |wr, _, room| recv_wr(wr, room);
 }
 
 /// A copy of a struct that the caller need neither have aligned nor have filled in.
@@ -101,7 +105,7 @@ unsafe fn post_batch<'a, C: Linked, W: Copy>(
     first: *mut C,
     bad: Ptr<*mut C>,
     mut room: Room<'a>,
-    read: impl Fn(&C, &mut Room<'a>) -> Result<W>,
+    read: impl Fn(&C, *const C, &mut Room<'a>) -> Result<W>,
     post: impl FnOnce(&[W]) -> Result<(), ListError>,
 ) -> Result<*mut C> {
     let mut wrs = [const { MaybeUninit::<W>::uninit() }; BATCH];
@@ -109,7 +113,7 @@ unsafe fn post_batch<'a, C: Linked, W: Copy>(
     while !next.is_null() && count < BATCH && room.len() >= MAX_SGES {
         // SAFETY: the caller's promise.
         let c = unsafe { Copied::of(next) };
-        match read(&c, &mut room) {
+        match read(&c, next, &mut room) {
             Ok(wr) => wrs[count].write(wr),
             Err(failure) => {
                 unreadable = Some(failure);
@@ -144,7 +148,32 @@ unsafe fn recv_wr<'a>(c: &urma_jfr_wr_t, room: &mut Room<'a>) -> Result<RecvWr<'
     ))
 }
 
-/// On RC the target is never looked at (IMP-16).
+/// On a bonding device, adds the chips that follow a request with `has_drv_ext`.
+///
+/// # Safety
+/// The request must be valid.
+#[inline]
+unsafe fn steered<'a>(
+    mut wr: SendWr<'a>,
+    lent: *const urma_jfs_wr_t,
+    context: Context,
+) -> Result<SendWr<'a>> {
+    if context.state.bond.is_none() {
+        return Ok(wr);
+    }
+    // SAFETY: the caller's promise.
+    let lent = unsafe { lent.lend() };
+    let flag = lent
+        .at::<urma_jfs_wr_flag_t>(offset_of!(urma_jfs_wr_t, flag))
+        .read()?;
+    if flag.has(urma_jfs_wr_flag_t::has_drv_ext) {
+        let chips = lent.after::<[u32; 2]>().read()?;
+        wr.chips = Some(chips.map(|chip| chip.try_into().unwrap_or(u8::MAX)));
+    }
+    Ok(wr)
+}
+
+/// On RC a plain device never looks at the target (IMP-16).
 ///
 /// # Safety
 /// The request must be valid.

@@ -4,7 +4,7 @@
 use std::mem::offset_of;
 
 use urma_abi::*;
-use urma_provider_api::{JettyCfg, JfcCfg, JfrCfg, JfsCfg, Opt, OrderType, TransMode};
+use urma_provider_api::{JettyCfg, JfcCfg, JfrCfg, JfsCfg, Opt, OrderType, PortList, TransMode};
 
 use crate::boundary::Result;
 use crate::check::check_flags;
@@ -20,6 +20,8 @@ pub(super) trait Queue: Kind {
     fn cfg_to_c(context: Context, cfg: &Self::Cfg) -> Self::CCfg;
     /// The configuration (in the ABI's layout), the id, and whether it is active.
     fn fields(c: &mut Self::C) -> (&mut Self::CCfg, &mut urma_jetty_id_t, &mut bool);
+    /// The place for a list of ports, if the configuration says that one follows it.
+    fn port_list<'a>(c: &Self::CCfg, cfg: &'a mut Self::Cfg) -> Option<&'a mut PortList>;
     /// Where the configuration keeps an option.
     fn opt_offset(opt: Opt) -> Option<usize>;
     fn order(_: &mut Self::CCfg) -> Option<OrderField<'_>> {
@@ -93,6 +95,12 @@ impl Queue for Jfc {
         urma_jfc_cfg_t { jfce, ..cfg.into() }
     }
 
+    fn port_list<'a>(c: &urma_jfc_cfg_t, cfg: &'a mut JfcCfg) -> Option<&'a mut PortList> {
+        // Older ABIs have no list for it.
+        (c.flag.has(urma_jfc_flag_t::has_drv_ext) && abi() == Abi::Current)
+            .then_some(&mut cfg.ports)
+    }
+
     fn fields(c: &mut urma_jfc_t) -> (&mut urma_jfc_cfg_t, &mut urma_jetty_id_t, &mut bool) {
         (
             &mut c.jfc_cfg,
@@ -121,6 +129,11 @@ impl Queue for Jfs {
     fn cfg_to_c(context: Context, cfg: &JfsCfg) -> urma_jfs_cfg_t {
         let jfc = context.pointer::<Jfc>(cfg.jfc);
         urma_jfs_cfg_t { jfc, ..cfg.into() }
+    }
+
+    fn port_list<'a>(c: &urma_jfs_cfg_t, cfg: &'a mut JfsCfg) -> Option<&'a mut PortList> {
+        // The oldest ABI has no list for it.
+        (c.flag.has(urma_jfs_flag_t::has_drv_ext) && abi() != Abi::V25_12).then_some(&mut cfg.ports)
     }
 
     fn fields(c: &mut urma_jfs_t) -> (&mut urma_jfs_cfg_t, &mut urma_jetty_id_t, &mut bool) {
@@ -159,6 +172,12 @@ impl Queue for Jfr {
     fn cfg_to_c(context: Context, cfg: &JfrCfg) -> urma_jfr_cfg_t {
         let jfc = context.pointer::<Jfc>(cfg.jfc);
         urma_jfr_cfg_t { jfc, ..cfg.into() }
+    }
+
+    fn port_list<'a>(c: &urma_jfr_cfg_t, cfg: &'a mut JfrCfg) -> Option<&'a mut PortList> {
+        // Older ABIs have no list for it.
+        (c.flag.has(urma_jfr_flag_t::has_drv_ext) && abi() == Abi::Current)
+            .then_some(&mut cfg.ports)
     }
 
     fn fields(c: &mut urma_jfr_t) -> (&mut urma_jfr_cfg_t, &mut urma_jetty_id_t, &mut bool) {
@@ -212,6 +231,12 @@ impl Queue for Jetty {
             jetty_grp: context.pointer::<Group>(cfg.group),
             ..cfg.into()
         }
+    }
+
+    fn port_list<'a>(c: &urma_jetty_cfg_t, cfg: &'a mut JettyCfg) -> Option<&'a mut PortList> {
+        // The oldest ABI has no list for it.
+        (c.flag.has(urma_jetty_flag_t::has_drv_ext) && abi() != Abi::V25_12)
+            .then_some(&mut cfg.ports)
     }
 
     fn fields(c: &mut urma_jetty_t) -> (&mut urma_jetty_cfg_t, &mut urma_jetty_id_t, &mut bool) {

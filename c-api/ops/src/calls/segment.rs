@@ -4,6 +4,8 @@ use urma_abi::convert::import_seg_from_c;
 use urma_abi::*;
 use urma_provider_api::{Seg, SegCfg, Token, TokenIdInfo};
 
+use crate::allocation::bytes_of;
+use crate::blob;
 use crate::boundary::{Failure, Ptr, Result};
 use crate::check::check_flags;
 use crate::object::{Context, ImportedSeg, LocalSeg, Object, TokenId};
@@ -95,15 +97,20 @@ pub fn urma_unregister_seg(seg: Ptr<urma_target_seg_t>) -> Result<()> {
 
 pub fn urma_import_seg(
     ctx: Ptr<urma_context_t>,
-    seg: Ptr<urma_seg_t>,
+    lent: Ptr<urma_seg_t>,
     token: Ptr<urma_token_t>,
     addr: u64,
     flag: urma_import_seg_flag_t,
 ) -> Result<*mut urma_target_seg_t> {
-    let (context, c_seg) = (Context::get(ctx)?, seg.read()?);
+    let (context, c_seg) = (Context::get(ctx)?, lent.read()?);
     let (seg, token) = (Seg::try_from(&c_seg)?, token.optional().map(Token::from));
     check_flags!(urma_import_seg_flag_t, flag);
-    let info = context.call(|ops| ops.import_seg(&seg, token, &import_seg_from_c(addr, flag)))?;
+    let import = || context.call(|ops| ops.import_seg(&seg, token, &import_seg_from_c(addr, flag)));
+    let has_blob = c_seg.attr.has(urma_seg_attr_t::has_user_info);
+    let info = match context.state.bond.as_ref().filter(|_| has_blob) {
+        Some(bond) => bond.with_seg_blob(&seg, blob::seg_listing(lent)?, import),
+        None => import(),
+    }?;
     let import = Object::<ImportedSeg>::insert(context, info.handle);
     Ok(import.update(|c| (c.seg, c.mva) = (c_seg, info.mva)))
 }
@@ -112,10 +119,20 @@ pub fn urma_unimport_seg(seg: Ptr<urma_target_seg_t>) -> Result<()> {
     Object::<ImportedSeg>::get(seg)?.destroy(|ops, seg| ops.unimport_seg(seg))
 }
 
-/// The descriptor of a registered or imported segment.
-pub fn describe_seg(seg: Ptr<urma_target_seg_t>) -> Result<urma_seg_t> {
-    match Object::<ImportedSeg>::get(seg) {
-        Ok(import) => Ok(import.read(|c| c.seg)),
-        Err(_) => Ok(Object::<LocalSeg>::get(seg)?.read(|c| c.seg)),
+/// The bytes that describe a registered or imported segment.
+pub fn describe_seg(seg: Ptr<urma_target_seg_t>) -> Result<Vec<u8>> {
+    if let Ok(import) = Object::<ImportedSeg>::get(seg) {
+        let mut base = import.read(|c| c.seg);
+        base.attr = base.attr.with(urma_seg_attr_t::has_user_info, false);
+        return Ok(bytes_of(base));
     }
+    let seg = Object::<LocalSeg>::get(seg)?;
+    let base = seg.read(|c| c.seg);
+    let Some(bond) = &seg.context.state.bond else {
+        return Ok(bytes_of(base));
+    };
+    let listing = bond
+        .describe_seg(seg.handle)
+        .map_err(Failure::of_provider)?;
+    Ok(blob::of_seg(base, &listing))
 }

@@ -6,6 +6,7 @@ use urma_abi::*;
 use urma_provider_api::{RJetty, TargetInfo, Token};
 
 use super::queue::OrderField;
+use crate::blob;
 use crate::boundary::{Failure, Ptr, Result};
 use crate::check::check_flags;
 use crate::library::{abi, note_foreign_abi};
@@ -54,13 +55,46 @@ pub(super) fn imported(context: Context, asked: &RJetty, info: &TargetInfo) -> O
 
 pub fn urma_import_jetty(
     ctx: Ptr<urma_context_t>,
-    remote: Ptr<urma_rjetty_t>,
+    lent: Ptr<urma_rjetty_t>,
     token: Ptr<urma_token_t>,
 ) -> Result<*mut urma_target_jetty_t> {
-    let (context, remote) = (Context::get(ctx)?, read_rjetty(remote)?);
-    let info =
-        context.call(|ops| ops.import_jetty(&plain(remote), token.optional().map(Token::from)))?;
-    Ok(imported(context, &remote, &info).as_ptr())
+    let (context, remote) = (Context::get(ctx)?, read_rjetty(lent)?);
+    let import =
+        || context.call(|ops| ops.import_jetty(&plain(remote), token.optional().map(Token::from)));
+    let Some(bond) = &context.state.bond else {
+        return Ok(imported(context, &remote, &import()?).as_ptr());
+    };
+
+    type Flag = urma_import_jetty_flag_t;
+    let c = lent.read()?;
+    let user =
+        match c.flag.has(Flag::has_drv_ext) && c.trans_mode == URMA_TM_RM && abi() != Abi::V25_12 {
+            true => user_of(lent)?,
+            false => None,
+        };
+    let info = match c.flag.has(Flag::has_user_info) && abi() == Abi::Current {
+        true => bond.with_jetty_blob(c.jetty_id.into(), blob::jetty_listing(lent)?, import),
+        false => import(),
+    }?;
+    let target = imported(context, &remote, &info);
+    if let Some(jetty) = user {
+        if let Err(refusal) = bond.tie(jetty.handle, target.handle) {
+            target.destroy(|ops, target| ops.unimport_jetty(target))?;
+            return Err(Failure::of_provider(refusal));
+        }
+        jetty.update(|c| c.remote_jetty = target.as_ptr());
+    }
+    Ok(target.as_ptr())
+}
+
+/// The jetty that ends a `bondp_rjetty_t`. It may be NULL, or a JFS, which has no receives to tie.
+fn user_of(remote: Ptr<urma_rjetty_t>) -> Result<Option<Object<Jetty>>> {
+    let offset = bondp_rjetty_t::size_in(abi()) - size_of::<usize>();
+    let user = remote.at::<*mut urma_jetty_t>(offset).read()?;
+    if user.is_null() || Object::<Jfs>::at(user.cast()).is_ok() {
+        return Ok(None);
+    }
+    Object::at(user).map(Some)
 }
 
 pub fn urma_import_jfr(
