@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use urma_provider_api::{Device, DeviceAttr};
 
-use crate::{Abi, Layout, URMA_MAX_EID_CNT, urma_device_attr_t};
+use crate::{Abi, InAbi, Layout, URMA_MAX_EID_CNT, urma_device_attr_t};
 
 /// The link, in a run's folder, to the tree for processes that have none of their own.
 pub const SHARED: &str = "machine";
@@ -80,7 +80,8 @@ fn write(root: &Path, files: &[(String, Vec<u8>)]) -> io::Result<()> {
 }
 
 fn files(abi: Abi, device: &Device, attr: &DeviceAttr) -> Vec<(String, Vec<u8>)> {
-    let attr = urma_device_attr_t::from(attr);
+    // Without the fields and bits that this ABI lacks, as `urma_query_device` gives it.
+    let attr = InAbi::new(abi, urma_device_attr_t::from(attr)).get();
     let name = &device.name;
     let lines = identity(device, &attr)
         .into_iter()

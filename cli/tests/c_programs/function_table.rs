@@ -49,7 +49,7 @@ const NOTES: &[(&str, &str)] = &[
         "urma_set_context_opt",
         "its one option is for bonding devices",
     ),
-    ("urma_user_ctl", "there are no vendor commands"),
+    ("urma_user_ctl", "only bonding devices have commands"),
 ];
 
 pub(crate) fn all_functions() -> BTreeSet<&'static str> {

@@ -61,6 +61,25 @@ const PERFTEST: &[(&str, &[&str])] = &[
     ("write_bw", &["--enable_ipv6"]),
 ];
 
+/// As [`PERFTEST`]. Those with `send_bw` are the scenes of upstream's own bonding tests.
+const BONDING: &[(&str, &[&str])] = &[
+    (
+        "_",
+        &[
+            "--bond_mode standalone --bond_level port -p 1",
+            "--bond_mode active_backup --ctp -s 4096",
+            "--bond_mode balance --bond_level port --ctp -s 4096",
+        ],
+    ),
+    (
+        "send_bw",
+        &[
+            "--bond_mode active_backup --ctp -s 4096 -p 1",
+            "--bond_mode balance --ctp -s 4096 -b",
+        ],
+    ),
+];
+
 /// What stands in for liburma, as flags of `urma run`.
 struct Library(Vec<String>);
 
@@ -125,18 +144,19 @@ fn sample(library: &Library, options: &str, clients: usize) -> Result<(), String
 }
 
 fn perftest(library: &Library, run: &str) -> Result<(), String> {
-    let addr = if run.contains("ipv6") {
-        "::1"
-    } else {
-        "127.0.0.1"
+    // A bonding device's two ends are two hosts.
+    let (device, addr, client_addr) = match run {
+        _ if run.contains("ipv6") => ("soft0", "::1", "::1"),
+        _ if run.contains("--bond_mode") => ("bonding_dev_0", "127.0.0.1", "127.0.0.2"),
+        _ => ("soft0", "127.0.0.1", "127.0.0.1"),
     };
     let counted = run.contains("-n ") || run.contains("-D ");
-    let arguments = format!("{run} -d soft0 {}", if counted { "" } else { "-n 1000" });
+    let arguments = format!("{run} -d {device} {}", if counted { "" } else { "-n 1000" });
     let network = Network::new();
     let mut server = library.start(&network, addr, "urma_perftest", &arguments);
     network.await_listener(&mut server)?;
     let arguments = arguments.replace("--jetty_id 100", "--jetty_id 101") + " -S " + addr;
-    let client = library.start(&network, addr, "urma_perftest", &arguments);
+    let client = library.start(&network, client_addr, "urma_perftest", &arguments);
 
     let client = client.finish()?;
     let server = server.finish()?;
@@ -182,6 +202,14 @@ fn perftest_runs_on_the_drop_in() {
     each(perftest_runs(PERFTEST), |run| {
         perftest(&Library::drop_in(), run)
     });
+}
+
+#[test]
+#[ignore = "needs URMA_UPSTREAM_BIN, and network namespaces"]
+fn perftest_runs_on_a_bonding_device() {
+    let mut bonding = Library::drop_in();
+    bonding.0.extend(["--machine".into(), "bonding".into()]);
+    each(perftest_runs(BONDING), |run| perftest(&bonding, run));
 }
 
 #[test]

@@ -145,15 +145,19 @@ static void affinity(void)
     end_t a = open_end(BONDP_BONDING_MODE_BALANCE, NULL, 0), b = open_end(BONDP_BONDING_MODE_BALANCE, NULL, 0);
     urma_jfs_cfg_t cfg = send_cfg(a.jfc, URMA_TM_RM);
     urma_jfs_t *jfs = urma_create_jfs(a.ctx, &cfg);
-    urma_target_jetty_t *jfr = urma_import_jfr(a.ctx, &(urma_rjfr_t){.jfr_id = b.jfr->jfr_id, .trans_mode = URMA_TM_RM}, &token);
-    urma_target_seg_t *remote = urma_import_seg(a.ctx, &b.seg->seg, &token, 0, reading_and_writing);
-    CHECK(jfs && jfr && remote);
+    urma_rjetty_t *rjetty;
+    urma_seg_t *seg;
+    OK(urma_get_rjetty(b.jetty, &rjetty, &(uint32_t){0}));
+    OK(urma_get_seg_ctx(b.seg, &seg, &(uint32_t){0}));
+    urma_target_jetty_t *peer = urma_import_jetty(a.ctx, rjetty, &token);
+    urma_target_seg_t *remote = urma_import_seg(a.ctx, seg, &token, 0, reading_and_writing);
+    CHECK(jfs && peer && remote);
     OK(soft_urma_set_faults("port_down=0@udma0"));
     urma_jfs_wr_flag_t flag = {.bs.complete_enable = 1};
     uintptr_t to = (uintptr_t)&words[0], from = (uintptr_t)&words[1];
-    CHECK(urma_write_affinity(jfs, jfr, remote, a.seg, to, from, 8, flag, 0, 0, 2) == URMA_EINVAL);
+    CHECK(urma_write_affinity(jfs, peer, remote, a.seg, to, from, 8, flag, 0, 0, 2) == URMA_EINVAL);
     for (words[1] = 1; words[1] < 20; words[1]++) {
-        OK(urma_write_affinity(jfs, jfr, remote, a.seg, to, from, 8, flag, words[1], 2, 2));
+        OK(urma_write_affinity(jfs, peer, remote, a.seg, to, from, 8, flag, words[1], 2, 2));
         CHECK(record(&a).user_ctx == words[1] && words[0] == words[1]);
     }
 }
