@@ -36,6 +36,9 @@ pub(crate) struct Settings {
     /// The first of 2,032 UDP ports (default 22528) [env: SOFT_URMA_PORT_BASE]
     #[arg(long, global = true, value_name = "PORT")]
     port_base: Option<String>,
+    /// The longest IP packet to send (default: the route's MTU) [env: SOFT_URMA_MTU]
+    #[arg(long, global = true, value_name = "BYTES")]
+    mtu: Option<String>,
     /// A C program's struct layouts: current (default), b081 or 25.12 [env: SOFT_URMA_ABI]
     #[arg(long, global = true, value_name = "NAME")]
     abi: Option<String>,
@@ -76,6 +79,7 @@ impl Settings {
             ("--tp-type", "URMA_TP_TYPE", &self.tp_type),
             ("--addr", "SOFT_URMA_ADDR", &self.addr),
             ("--port-base", "SOFT_URMA_PORT_BASE", &self.port_base),
+            ("--mtu", "SOFT_URMA_MTU", &self.mtu),
             ("--abi", ABI, &self.abi),
             ("--faults", "SOFT_URMA_FAULTS", &self.faults),
             ("--profile", "SOFT_URMA_PROFILE", &self.profile),

@@ -47,6 +47,7 @@ counters! {
     stray_datagrams,
     corrupt_datagrams,
     datagrams_over_limit,
+    datagrams_overflowed,
     datagrams_dropped_by_faults,
     channels_opened,
     channels_closed,

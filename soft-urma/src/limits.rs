@@ -102,6 +102,12 @@ impl Limit {
     /// Refuses one more object when `count` exist.
     pub(crate) fn check_room(self, field: &str, count: usize) -> Result<()> {
         match count < self.max as usize {
+            // A table that is full doubles. In between, an object takes little.
+            true if count.is_multiple_of(64) => check_memory(if count.is_power_of_two() {
+                count << 10
+            } else {
+                0
+            }),
             true => Ok(()),
             false => Err(Error::new(
                 Status::ENOMEM,
@@ -111,6 +117,18 @@ impl Limit {
                 ),
             )),
         }
+    }
+}
+
+/// Refuses what takes `bytes` of memory, unless that leaves enough for open contexts to serve with.
+pub(crate) fn check_memory(bytes: usize) -> Result<()> {
+    const RESERVE: usize = 16 << 20;
+    match crate::sys::has_memory(bytes + RESERVE) {
+        true => Ok(()),
+        false => Err(Error::new(
+            Status::ENOMEM,
+            "the process is nearly out of memory; see its limits with `ulimit -a`",
+        )),
     }
 }
 

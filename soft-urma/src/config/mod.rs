@@ -23,6 +23,7 @@ use crate::observe;
 
 const ADDR: &str = "SOFT_URMA_ADDR";
 const PORT_BASE: &str = "SOFT_URMA_PORT_BASE";
+const MTU: &str = "SOFT_URMA_MTU";
 const FAULTS: &str = "SOFT_URMA_FAULTS";
 const PROFILE: &str = "SOFT_URMA_PROFILE";
 const MACHINE: &str = "SOFT_URMA_MACHINE";
@@ -34,9 +35,10 @@ const ALLOW: &str = "SOFT_URMA_ALLOW";
 const SEED: &str = "SOFT_URMA_SEED";
 
 /// Each variable, with a right value for its error messages.
-const VARIABLES: [(&str, &str); 11] = [
+const VARIABLES: [(&str, &str); 12] = [
     (ADDR, "127.0.0.1"),
     (PORT_BASE, "22528"),
+    (MTU, "1400"),
     (FAULTS, "loss=5%,delay=200us"),
     (PROFILE, "udma"),
     (MACHINE, "bonding"),
@@ -54,6 +56,8 @@ const OTHER_VARIABLES: [&str; 2] = ["SOFT_URMA_ABI", "SOFT_URMA_RUN_DIR"];
 /// One port for each well-known id, and one for each block of the other ids.
 const PORTS_NEEDED: u16 = 2032;
 const PORT_BASES: RangeInclusive<u16> = 1024..=u16::MAX - PORTS_NEEDED + 1;
+/// From the least that IPv4 promises to that of loopback.
+const MTUS: RangeInclusive<u32> = 576..=65_536;
 
 /// The software provider's settings. `docs/settings.md` describes them in full.
 #[derive(Clone, Debug, PartialEq)]
@@ -63,6 +67,8 @@ pub struct Config {
     pub addrs: Vec<IpAddr>,
     /// The first of 2,032 UDP ports, the same for all peers: `SOFT_URMA_PORT_BASE`. Default: 22528.
     pub port_base: u16,
+    /// The longest IP packet that reliable traffic uses: `SOFT_URMA_MTU`. Default: the route's MTU.
+    pub mtu: Option<u32>,
     /// What goes wrong on purpose: `SOFT_URMA_FAULTS`.
     pub faults: Faults,
     /// Which device `soft0` imitates: `SOFT_URMA_PROFILE`.
@@ -92,6 +98,7 @@ impl Default for Config {
         Self {
             addrs: vec![Ipv4Addr::LOCALHOST.into()],
             port_base: 22528,
+            mtu: None,
             faults: Faults::default(),
             profile: Profile::default(),
             machine: Machine::default(),
@@ -169,6 +176,7 @@ impl Config {
                 };
             }
             PORT_BASE => self.port_base = given.map_or(Ok(default.port_base), parse_port_base)?,
+            MTU => self.mtu = given.map(parse_mtu).transpose()?,
             FAULTS => self.faults = value.parse()?,
             PROFILE => self.profile = given.map_or(Ok(default.profile), str::parse)?,
             MACHINE => self.machine = given.map_or(Ok(default.machine), str::parse)?,
@@ -216,6 +224,9 @@ impl Config {
         if !PORT_BASES.contains(&self.port_base) {
             return Err(blame(PORT_BASE, &wrong_port_base(self.port_base)));
         }
+        if let Some(mtu) = self.mtu {
+            parse_mtu(&mtu.to_string()).map_err(|error| blame(MTU, &error))?;
+        }
         self.faults
             .validate()
             .and_then(|()| {
@@ -248,6 +259,16 @@ fn warn_of_unknown_variables() {
 
 fn blame(variable: &str, error: &Error) -> Error {
     Error::new(error.status(), format!("{variable}: {}", error.reason()))
+}
+
+fn parse_mtu(text: &str) -> Result<u32> {
+    let mtu = text.parse().ok().filter(|mtu| MTUS.contains(mtu));
+    mtu.ok_or_else(|| {
+        let (least, most) = MTUS.into_inner();
+        Error::invalid(format!(
+            "`{text}` is not an MTU; write a number of bytes from {least} to {most}, like `1400`"
+        ))
+    })
 }
 
 fn parse_seed(text: &str) -> Result<u64> {

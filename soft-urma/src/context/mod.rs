@@ -24,10 +24,14 @@ use urma_provider_api::{ContextInfo, ContextOps, Counters, Eid, Error, NetAddr, 
 use crate::counters::Tally;
 use crate::engine::Setup;
 use crate::faults::Faults;
+use crate::limits::check_memory;
 use crate::net::{Captured, Fabric};
 use crate::observe::{Capture, DeferredLog};
 use crate::runner::{Pump, Runner};
 use crate::time;
+
+/// Most of what a new context takes.
+const THREAD_STACK: usize = 2 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Context {
@@ -50,6 +54,7 @@ impl Context {
                 format!("cannot start a context on {ip}: {error}"),
             )
         };
+        check_memory(THREAD_STACK)?;
         let log = Arc::new(DeferredLog::new());
         let (mut link, scheduler) = fabric.open(ip, &log).map_err(cannot)?;
         if let Some(capture) = capture {
@@ -60,6 +65,11 @@ impl Context {
         let info = pump.engine().info();
         let runner = Runner::start(pump, log, clock.clone(), scheduler).map_err(cannot)?;
         Ok(Self { info, runner })
+    }
+
+    #[cfg(all(test, not(loom)))]
+    pub(crate) fn runner(&self) -> &Runner {
+        &self.runner
     }
 
     /// Replaces its faults, whose times count from `since`.

@@ -30,6 +30,7 @@ impl Bench {
             eid_index: 0,
             uasid: 1,
             port_base: 22528,
+            mtu: None,
             limits: Limits::of(Profile::Full),
             seed: [0; 32],
         };

@@ -65,6 +65,7 @@ pub(crate) struct Setup {
     pub(crate) eid_index: u32,
     pub(crate) uasid: u32,
     pub(crate) port_base: u16,
+    pub(crate) mtu: Option<u32>,
     pub(crate) limits: &'static Limits,
     pub(crate) seed: [u8; 32],
 }
@@ -111,7 +112,13 @@ impl Engine {
             receipts: Receipts::new(link.buffer_size()),
             send: SendQueues::new(tag),
             recv: RecvQueues::new(tag),
-            peers: Peers::new(first_port, info.uasid, link.buffer_size(), &mut rng),
+            peers: Peers::new(
+                first_port,
+                info.uasid,
+                setup.mtu,
+                link.buffer_size(),
+                &mut rng,
+            ),
             commons,
             expects_write: false,
             is_stopped: false,

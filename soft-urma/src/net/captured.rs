@@ -58,6 +58,10 @@ impl Link for Captured {
         self.link.max_datagram(to)
     }
 
+    fn overflowed(&self) -> u64 {
+        self.link.overflowed()
+    }
+
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
         for datagram in datagrams {
             self.record(SocketAddr::new(self.ip, port), to, &datagram.to_vec());

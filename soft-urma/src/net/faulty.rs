@@ -128,6 +128,10 @@ impl Link for Faulty {
         self.link.max_datagram(to)
     }
 
+    fn overflowed(&self) -> u64 {
+        self.link.overflowed()
+    }
+
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
         if self.injector.is_none() {
             return self.link.send(port, to, datagrams);
@@ -146,8 +150,11 @@ impl Link for Faulty {
                     if let Some((index, flipped)) = corrupt {
                         bytes[index] ^= flipped;
                     }
-                    for delay in delays.into_iter().flatten() {
-                        self.delay(self.now + delay, port, to, bytes.clone());
+                    if let [Some(first), Some(_)] = delays {
+                        self.delay(self.now + first, port, to, bytes.clone());
+                    }
+                    if let [_, Some(last)] | [Some(last), None] = delays {
+                        self.delay(self.now + last, port, to, bytes);
                     }
                 }
             }

@@ -64,6 +64,11 @@ pub(crate) trait Link: Send {
     /// The longest datagram that reaches `to` in one piece, or why none can. Sends nothing.
     fn max_datagram(&mut self, to: IpAddr) -> io::Result<usize>;
 
+    /// How many datagrams its ports have dropped for lack of room, as far as is known.
+    fn overflowed(&self) -> u64 {
+        0
+    }
+
     /// Sends one batch without blocking. What cannot be sent is lost, as on any network.
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]);
 
@@ -73,6 +78,10 @@ pub(crate) trait Link: Send {
 
 /// The longest UDP payload in an IP packet of `mtu` bytes.
 pub(crate) fn udp_payload(mtu: usize, to: IpAddr) -> usize {
-    let headers = if to.is_ipv4() { 28 } else { 48 };
-    mtu.saturating_sub(headers).clamp(512, MAX_DATAGRAM)
+    mtu.saturating_sub(headers(to)).clamp(512, MAX_DATAGRAM)
+}
+
+/// The bytes of an IP packet before its UDP payload.
+pub(crate) fn headers(to: IpAddr) -> usize {
+    if to.is_ipv4() { 28 } else { 48 }
 }

@@ -11,4 +11,4 @@ pub(crate) mod udp;
 pub(crate) use captured::Captured;
 pub(crate) use fabric::{Fabric, Scheduler, Served, Waited};
 pub(crate) use faulty::Faulty;
-pub(crate) use link::{Arrival, Datagram, Link, MAX_BATCH, MAX_DATAGRAM, udp_payload};
+pub(crate) use link::{Arrival, Datagram, Link, MAX_BATCH, MAX_DATAGRAM, headers, udp_payload};

@@ -110,8 +110,16 @@ impl SoftProvider {
         self.0.state.lock().running().map(work)
     }
 
+    /// A forked child finds the provider started, as with liburma, but with none of the contexts.
+    fn restart_if_forked(&self) {
+        if self.0.state.lock().forget_parent() {
+            _ = self.logged("init", self.start(&InitAttr::default()));
+        }
+    }
+
     /// Makes a call that faults and quotas apply to.
     fn rationed<T>(&self, call: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.restart_if_forked();
         let ledger = self.with_running(|running| running.ledger.clone());
         self.logged(call, ledger.unwrap_or_default().provider_call(call, work))
     }
@@ -239,21 +247,15 @@ impl Provider for SoftProvider {
             _ = self.close(tag);
         }
         let mut state = self.0.state.lock();
-        match state.running.take() {
-            Some(running) if running.pid == std::process::id() => {
-                self.0.write_stats(&mut state, running.has_stats)
-            }
-            // The parent's contexts go on, and their locks may have been held at the fork.
-            Some(running) => {
-                std::mem::forget(running);
-                state.written = state.tally;
-            }
-            None => {}
+        state.forget_parent();
+        if let Some(running) = state.running.take() {
+            self.0.write_stats(&mut state, running.has_stats);
         }
         Ok(())
     }
 
     fn devices(&self) -> Result<Vec<Device>> {
+        self.restart_if_forked();
         let layout = &self.0.layout;
         let list = |running: &mut Running| {
             let listed = |device| running.plan.listed(layout, device, self.0.now());
@@ -287,6 +289,7 @@ impl Provider for SoftProvider {
     }
 
     fn get_uasid(&self) -> Result<u32> {
+        self.restart_if_forked();
         let uasid = self.logged("get_uasid", self.with_running(|running| running.uasid))?;
         Ok(uasid & self.0.layout.devices()[0].spec.limits().uasid_mask)
     }

@@ -77,6 +77,7 @@ fn open_engine(
             false => shared.random_uasid(),
         },
         port_base: shared.config.port_base,
+        mtu: shared.config.mtu,
         limits,
         seed: shared.fabric.random(),
     };

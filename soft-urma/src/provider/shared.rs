@@ -160,15 +160,22 @@ impl State {
     pub(super) fn running(&mut self) -> Result<&mut Running> {
         match &mut self.running {
             Some(running) if running.pid == std::process::id() => Ok(running),
-            Some(_) => Err(Error::new(
-                Status::ENODEV,
-                "this process was forked after init; call uninit and init in it [THR-3]",
-            )),
-            None => Err(Error::new(
+            _ => Err(Error::new(
                 Status::ENODEV,
                 "the software provider is not started; call init first [INIT-2]",
             )),
         }
+    }
+
+    /// In a forked child, lets go of what its parent runs. Returns whether there was any.
+    pub(super) fn forget_parent(&mut self) -> bool {
+        let inherited = (self.running).take_if(|running| running.pid != std::process::id());
+        // Its contexts go on in the parent, and their locks may have been held at the fork.
+        let was_inherited = inherited.map(std::mem::forget).is_some();
+        if was_inherited {
+            self.written = self.tally;
+        }
+        was_inherited
     }
 
     pub(super) fn total(&mut self) -> Tally {

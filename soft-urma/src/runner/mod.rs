@@ -8,6 +8,8 @@ mod handover;
 #[cfg(all(test, loom))]
 mod models;
 mod pump;
+#[cfg(all(test, not(loom)))]
+mod tests;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;

@@ -116,6 +116,7 @@ impl Pump {
     pub(crate) fn tally(&self) -> Tally {
         Tally {
             datagrams_dropped_by_faults: self.link.dropped(),
+            datagrams_overflowed: self.link.overflowed(),
             ..*self.engine.tally()
         }
     }

@@ -2,14 +2,20 @@
 #![allow(unsafe_code)]
 
 mod descriptor;
+mod fork;
 mod process;
 mod socket;
 
 use std::io;
 
 pub(crate) use descriptor::{Alarm, Doorbell, wait_readable};
-pub(crate) use process::{Lineage, at_exit, monotonic_nanos, sharpen_timers, with_signals_blocked};
-pub(crate) use socket::{enable_gro, knows_gso, path_mtu, receive_merged, send_gathered};
+pub(crate) use fork::{Lineage, UninheritedSocket};
+pub(crate) use process::{
+    at_exit, has_memory, monotonic_nanos, sharpen_timers, with_signals_blocked,
+};
+pub(crate) use socket::{
+    enable_gro, knows_gso, overflows, path_mtu, receive_merged, send_gathered,
+};
 
 /// The result of a call that returns -1 and sets errno.
 fn check<T: PartialOrd + Default>(result: T) -> io::Result<T> {

@@ -1,10 +1,9 @@
-//! Signals, time and the end of the process.
+//! Signals, time, memory and the end of the process.
 
 use std::mem::MaybeUninit;
 use std::ptr;
-use std::sync::Once;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
+use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use rustix::time::{ClockId, clock_gettime};
 
 /// Threads that `spawn` starts inherit the mask, and so never take the application's signals.
@@ -42,26 +41,13 @@ pub(crate) fn monotonic_nanos() -> u64 {
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
-static FORKS: AtomicU32 = AtomicU32::new(0);
-
-/// Tells a process from the children that it forks later, without a system call.
-#[derive(Clone, Copy)]
-pub(crate) struct Lineage(u32);
-
-impl Lineage {
-    pub(crate) fn here() -> Self {
-        extern "C" fn count() {
-            FORKS.fetch_add(1, Relaxed);
-        }
-        static HOOK: Once = Once::new();
-        // SAFETY: the hook only counts, and libc forgets it before unloading this library.
-        HOOK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
-        Self(FORKS.load(Relaxed))
-    }
-
-    /// Whether this process was forked from the one that made the value.
-    #[inline]
-    pub(crate) fn is_inherited(self) -> bool {
-        self.0 != FORKS.load(Relaxed)
+/// Whether the process could still get this much memory. Rust aborts where an allocation fails, so
+/// creating an object asks first, and leaves what is open the room to go on serving.
+pub(crate) fn has_memory(bytes: usize) -> bool {
+    let protection = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: the new mapping is never touched, and is removed whole.
+    unsafe {
+        let mapped = mmap_anonymous(ptr::null_mut(), bytes, protection, MapFlags::PRIVATE);
+        mapped.and_then(|start| munmap(start, bytes)).is_ok()
     }
 }

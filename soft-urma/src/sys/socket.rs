@@ -41,18 +41,17 @@ pub(crate) fn send_gathered(
     // SAFETY: all zeros are valid for these C structs.
     let (mut message, mut control) =
         unsafe { (zeroed::<libc::msghdr>(), zeroed::<Control<u16>>()) };
-    (message.msg_name, message.msg_namelen) = (to.as_ptr() as *mut c_void, to.len());
-    (message.msg_iov, message.msg_iovlen) = (pieces.as_mut_ptr(), pieces.len() as _);
+    message.msg_name = to.as_ptr() as *mut c_void;
+    message.msg_namelen = to.len();
+    message.msg_iov = pieces.as_mut_ptr();
+    message.msg_iovlen = pieces.len() as _;
     if let [first, _, ..] = datagrams {
-        (control.header.cmsg_level, control.header.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
-        (control.header.cmsg_len, control.value) = (
-            (size_of::<libc::cmsghdr>() + size_of::<u16>()) as _,
-            first.len() as u16,
-        );
-        (message.msg_control, message.msg_controllen) = (
-            ptr::from_mut(&mut control).cast(),
-            size_of::<Control<u16>>() as _,
-        );
+        control.header.cmsg_level = libc::SOL_UDP;
+        control.header.cmsg_type = libc::UDP_SEGMENT;
+        control.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<u16>()) as _;
+        control.value = first.len() as u16;
+        message.msg_control = ptr::from_mut(&mut control).cast();
+        message.msg_controllen = size_of::<Control<u16>>() as _;
     }
     // SAFETY: all that the message points to outlives the call, and the kernel only reads it.
     check(unsafe { libc::sendmsg(socket.as_raw_fd(), &message, 0) }).map(drop)
@@ -90,15 +89,15 @@ pub(crate) fn receive_merged(socket: &UdpSocket, buffer: &mut [u8]) -> io::Resul
     // SAFETY: all zeros are valid for these C structs.
     let (mut message, mut control) =
         unsafe { (zeroed::<libc::msghdr>(), zeroed::<Control<c_int>>()) };
-    (message.msg_iov, message.msg_iovlen) = (&mut piece, 1);
-    (message.msg_control, message.msg_controllen) = (
-        ptr::from_mut(&mut control).cast(),
-        size_of::<Control<c_int>>() as _,
-    );
+    message.msg_iov = &mut piece;
+    message.msg_iovlen = 1;
+    message.msg_control = ptr::from_mut(&mut control).cast();
+    message.msg_controllen = size_of::<Control<c_int>>() as _;
     // SAFETY: the kernel writes within the lengths in the message, and reports the address's.
     let (len, from) = unsafe {
         SockAddr::try_init(|address, address_len| {
-            (message.msg_name, message.msg_namelen) = (address.cast(), *address_len);
+            message.msg_name = address.cast();
+            message.msg_namelen = *address_len;
             let len = check(libc::recvmsg(socket.as_raw_fd(), &mut message, 0))?;
             *address_len = message.msg_namelen;
             Ok(len as usize)
@@ -125,16 +124,29 @@ pub(crate) fn path_mtu(socket: &UdpSocket, is_ipv4: bool) -> io::Result<usize> {
     } else {
         (libc::IPPROTO_IPV6, libc::IPV6_MTU)
     };
-    let (mut mtu, mut len) = (0 as c_int, size_of::<c_int>() as libc::socklen_t);
-    // SAFETY: the kernel writes at most `len` bytes to `mtu`.
+    let [mtu] = option(socket, level, name)?;
+    Ok(mtu as usize)
+}
+
+/// How many datagrams the socket has dropped because its buffer was full.
+pub(crate) fn overflows(socket: &UdpSocket) -> io::Result<u32> {
+    const SO_MEMINFO: c_int = 55;
+    let [.., drops] = option::<9>(socket, libc::SOL_SOCKET, SO_MEMINFO)?;
+    Ok(drops)
+}
+
+fn option<const N: usize>(socket: &UdpSocket, level: c_int, name: c_int) -> io::Result<[u32; N]> {
+    let mut words = [0; N];
+    let mut len = size_of_val(&words) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `len` bytes to `words`.
     check(unsafe {
         libc::getsockopt(
             socket.as_raw_fd(),
             level,
             name,
-            ptr::from_mut(&mut mtu).cast(),
+            words.as_mut_ptr().cast(),
             &mut len,
         )
     })?;
-    Ok(mtu as usize)
+    Ok(words)
 }

@@ -9,12 +9,18 @@ use tracing::Level;
 
 static LINES: Mutex<Vec<(ThreadId, String)>> = Mutex::new(Vec::new());
 
+/// A line with this text sticks, as on a full pipe, until the gate opens.
+pub(crate) const STICKY: &str = "refused a WRITE of 4321 bytes";
+pub(crate) static GATE: Mutex<()> = Mutex::new(());
+
 struct Collector;
 
 impl io::Write for Collector {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let text = String::from_utf8_lossy(line).trim().into();
+        let text: String = String::from_utf8_lossy(line).trim().into();
+        let is_sticky = text.contains(STICKY);
         LINES.lock().push((thread::current().id(), text));
+        drop(is_sticky.then(|| GATE.lock()));
         Ok(line.len())
     }
 

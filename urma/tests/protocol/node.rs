@@ -1,11 +1,11 @@
 //! A simulated host with one jetty and one segment.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use urma::soft::SoftProvider;
 use urma::soft::sim::Network;
+use urma::soft::{Config, SoftProvider};
 use urma::{
     Access, Context, Cr, CrStatus, Jetty, JettyBuilder, Jfc, Jfr, RemoteSegment, Request, Segment,
     Target, TransMode, Urma,
@@ -123,4 +123,14 @@ impl Node {
         self.memory.read(0, &mut bytes);
         bytes
     }
+}
+
+/// A provider on UDP, at a loopback address that no other test uses.
+pub(crate) fn real_node(test: u8) -> Node {
+    let [_, _, high, low] = std::process::id().to_be_bytes();
+    let mut config = Config::default();
+    config.addrs = vec![Ipv4Addr::new(127, 100 + test, high, low).into()];
+    Node::on(Arc::new(SoftProvider::new(config)), |jetty| {
+        jetty.err_timeout(23)
+    })
 }

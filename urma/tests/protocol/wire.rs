@@ -1,14 +1,12 @@
 //! A peer that shares no code with the provider: it follows `docs/wire-protocol.md` on a plain socket.
 
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
-use std::sync::Arc;
+use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
 
-use urma::soft::{Config, SoftProvider};
 use urma::{CrStatus, Request};
 
 use crate::log;
-use crate::node::Node;
+use crate::node::{Node, real_node};
 
 const PORT_BASE: u16 = 22528;
 const FIRST_NUMBER: u32 = 0xffff_fff0;
@@ -29,16 +27,6 @@ const CLOSE: u8 = 7;
 macro_rules! bytes {
     ($($part:expr),*) => { [$(&$part.to_le_bytes()[..]),*].concat() };
     ($($part:expr),*; $($tail:expr),*) => { [&bytes![$($part),*][..], $(&$tail[..]),*].concat() };
-}
-
-/// A provider on UDP, at a loopback address that no other test uses.
-fn real_node(test: u8) -> Node {
-    let [_, _, high, low] = std::process::id().to_be_bytes();
-    let mut config = Config::default();
-    config.addrs = vec![Ipv4Addr::new(127, 100 + test, high, low).into()];
-    Node::on(Arc::new(SoftProvider::new(config)), |jetty| {
-        jetty.err_timeout(23)
-    })
 }
 
 fn port_of(id: u32) -> u16 {

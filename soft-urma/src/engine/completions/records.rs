@@ -55,6 +55,11 @@ impl Records {
         Self(ArrayQueue::new(depth as usize))
     }
 
+    /// The bytes that a JFC of this depth takes at once.
+    pub(in crate::engine) fn size_of(depth: u32) -> usize {
+        depth as usize * size_of::<(usize, Record)>()
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -181,7 +181,11 @@ fn cannot_take(id: u32, address: SocketAddr, error: &io::Error) -> Error {
 }
 
 fn cannot_bind(address: SocketAddr, error: &io::Error) -> Error {
-    Error::new(Status::FAIL, format!("cannot bind UDP {address}: {error}"))
+    let status = match error.raw_os_error() {
+        Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM | libc::ENOBUFS) => Status::ENOMEM,
+        _ => Status::FAIL,
+    };
+    Error::new(status, format!("cannot bind UDP {address}: {error}"))
 }
 
 #[cfg(test)]

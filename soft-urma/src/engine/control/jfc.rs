@@ -13,7 +13,7 @@ use super::life_cycle::Queue;
 use super::objects::Objects;
 use super::staged::{Active, Queues};
 use crate::engine::completions::{Cq, CqKey, Records};
-use crate::limits::{Limit, MAX_JFC_DEPTH};
+use crate::limits::{Limit, MAX_JFC_DEPTH, check_memory};
 
 /// Ids are 20-bit fields on hardware (CAP-5).
 const JFC_IDS: u32 = (1 << 20) - 1;
@@ -65,6 +65,7 @@ impl Queue for JfcHandle {
         if id != 0 {
             return Err(Error::invalid("a JFC's id cannot be chosen [OPT-5]"));
         }
+        check_memory(Records::size_of(cfg.depth))?;
         let id = control.objects.last_jfc_id % JFC_IDS + 1;
         let key = control
             .commons

@@ -16,6 +16,7 @@ use super::timers::{Timer, Timers};
 use crate::engine::commons::Commons;
 use crate::engine::memory::Segments;
 use crate::engine::report::{Report, Topic};
+use crate::net::headers;
 use crate::pool::Pool;
 use crate::time::Instant;
 use crate::wire::datagram::{Body, Feedback, Greeting, Numbers, Range};
@@ -261,7 +262,7 @@ impl Channel {
         }
         if delivered {
             self.note_progress(now);
-        } else if echoed && self.sender.is_idle() && self.sender.awaits_turn() {
+        } else if echoed && self.sender.only_awaits_turn() {
             self.liveness.note_progress(now);
         }
         Ok(())
@@ -335,9 +336,10 @@ impl Channel {
             Verdict::Try(lengths) => self.try_lengths(&lengths, outbox),
             Verdict::Shrunk => {
                 let (peer, limit) = (self.peer.address, self.path.limit());
+                let mtu = limit + headers(peer.ip());
                 let line = format_args!(
                     "datagrams of {len} bytes do not reach UDP {peer}, so they are cut to {limit}, \
-                     which do; correct the path's MTU, or set SOFT_URMA_MTU={limit}"
+                     which do; correct the path's MTU, or set SOFT_URMA_MTU={mtu}"
                 );
                 report.log(Topic::Network, line);
             }
@@ -444,8 +446,8 @@ impl Channel {
     fn next_probe(&self, now: Instant) -> Option<Instant> {
         let least = match self.stage {
             Stage::Opening(_) => FIRST_REOPEN,
+            _ if self.sender.only_awaits_turn() => FIRST_REMINDER,
             _ if !self.sender.is_idle() => self.sender.probe_delay(),
-            _ if self.sender.awaits_turn() => FIRST_REMINDER,
             // Only answers are missing, and their sender repeats those.
             _ => Duration::MAX,
         };

@@ -104,14 +104,17 @@ impl Liveness {
 
     /// When to probe next, at the soonest after `least`. `None` once the peer is given up.
     pub(super) fn next_probe(&self, least: Duration, now: Instant) -> Option<Instant> {
-        let least = least.max(slowed(now.since(self.waiting_since)));
-        match self.timeout {
-            Some((timeout, since)) => {
-                let silence = now.since(self.unheard_since(since));
-                Some(now + least.min(backoff(LONGEST_BACKOFF, silence, Some(timeout))))
-            }
-            None => (self.silence(now) < FORSAKEN).then(|| now + least.min(LONGEST_BACKOFF)),
-        }
+        let waited = now.since(self.waiting_since);
+        let Some((timeout, since)) = self.timeout else {
+            let delay = least.max(waited / 2).min(LONGEST_BACKOFF);
+            return (self.silence(now) < FORSAKEN).then(|| now + delay);
+        };
+        let latest = backoff(
+            LONGEST_BACKOFF,
+            now.since(self.unheard_since(since)),
+            Some(timeout),
+        );
+        Some(now + least.max(slowed(waited)).min(latest))
     }
 }
 

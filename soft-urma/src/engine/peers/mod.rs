@@ -86,13 +86,14 @@ impl Peers {
     pub(super) fn new(
         first_port: u16,
         uasid: u32,
+        mtu: Option<u32>,
         socket_buffer: usize,
         rng: &mut impl Rng,
     ) -> Self {
         Self {
             channels: Directory::new(rng.random::<u64>() as usize),
             dials: Dials::new(rng),
-            roster: Roster::new(uasid, rng),
+            roster: Roster::new(uasid, mtu, rng),
             share: Share::new(socket_buffer),
             timers: Agenda::new(),
             outbox: Outbox::new(first_port),

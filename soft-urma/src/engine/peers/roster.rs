@@ -18,7 +18,7 @@ use super::dials::Dials;
 use super::directory::{ChannelKey, Directory, MAX_CHANNELS};
 use super::outbox::Outbox;
 use crate::engine::report::{Report, Topic};
-use crate::net::Link;
+use crate::net::{Link, udp_payload};
 use crate::wire::datagram::{Body, Cookie, Greeting};
 
 /// A full context gives a newcomer the place of a peer that has been silent this long. That is well
@@ -59,6 +59,8 @@ pub(super) struct Roster {
     /// Tells this context from an earlier one on the same port.
     identity: u64,
     uasid: u32,
+    /// The user's, which no channel exceeds.
+    mtu: usize,
     cookies: Cookies,
     events: VecDeque<Event>,
     /// Bytes of early packets, over all channels.
@@ -66,10 +68,11 @@ pub(super) struct Roster {
 }
 
 impl Roster {
-    pub(super) fn new(uasid: u32, rng: &mut impl Rng) -> Self {
+    pub(super) fn new(uasid: u32, mtu: Option<u32>, rng: &mut impl Rng) -> Self {
         Self {
             identity: rng.random(),
             uasid,
+            mtu: mtu.map_or(usize::MAX, |mtu| mtu as usize),
             cookies: Cookies::new(rng.random()),
             events: VecDeque::new(),
             held_bytes: 0,
@@ -224,6 +227,7 @@ impl Roster {
                 .log(Topic::Network, format_args!("cannot reach {ip}: {error}"))
         };
         let max_datagram = link.max_datagram(ip).inspect_err(unreachable).ok()?;
+        let max_datagram = max_datagram.min(udp_payload(self.mtu, ip));
         desk.report.tally.channels_opened += 1;
         let channel = Channel::new(incarnation, peer, opening, max_datagram, desk.report.now());
         Some(desk.channels.insert(channel))

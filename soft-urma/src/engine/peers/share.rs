@@ -20,6 +20,8 @@ const TURN_SILENCE: Duration = Duration::from_millis(2);
 const IDLE_TURN: Duration = Duration::from_millis(20);
 /// A packet up to this length needs no turn.
 const SMALL_PACKET: usize = 1200;
+/// What a peer without a turn is offered at least: room for a few small packets.
+const LEAST_WINDOW: usize = 3 << 10;
 
 struct Holder<K> {
     key: K,
@@ -53,12 +55,13 @@ impl<K: Copy + Eq + Hash> Share<K> {
 
     /// The window to offer one of `peers`. 0 tells it to wait.
     pub(super) fn window(&self, key: K, peers: usize) -> u32 {
-        let window = match self.holders.len() {
-            0 => self.budget,
-            count if self.holders.iter().any(|holder| holder.key == key) => self.budget / count,
-            _ if self.queued.get(&key) == Some(&true) => 0,
-            count if count < self.turns && self.queue.is_empty() => self.budget / (count + 1),
-            _ => (self.budget / 2 / peers.max(1)).max(1),
+        let window = match self.queued.get(&key) {
+            _ if self.holders.iter().any(|holder| holder.key == key) => {
+                self.budget / self.holders.len()
+            }
+            Some(true) => 0,
+            // All may start at once, and each goes by what it was offered when there were fewer.
+            _ => (self.budget / peers.max(1) / (peers / self.turns).max(1)).max(LEAST_WINDOW),
         };
         u32::try_from(window).unwrap_or(u32::MAX)
     }
@@ -161,7 +164,7 @@ mod tests {
         (0..5).for_each(|peer| share.note(peer, 1200, true, NOW));
         assert_eq!(
             [0, 1, 2, 9].map(|peer| share.window(peer, 10)),
-            [160_000, 160_000, 0, 16_000]
+            [160_000, 160_000, 0, 6400]
         );
 
         share.note(0, 60_000, false, NOW);

@@ -51,7 +51,7 @@ struct End {
 impl End {
     fn new(port: u16, seed: u64) -> Self {
         Self {
-            peers: Peers::new(port, 0, 1 << 20, &mut StdRng::seed_from_u64(seed)),
+            peers: Peers::new(port, 0, None, 1 << 20, &mut StdRng::seed_from_u64(seed)),
             commons: Commons::for_test(),
             address: ([127, 0, 0, 1], port).into(),
             tray: Tray::default(),

@@ -91,6 +91,22 @@ impl Network {
         self.0.wires.lock().crash(ip.into());
     }
 
+    /// Stops serving the contexts on an address, as a debugger or Ctrl-Z does. What is sent to them
+    /// waits in their sockets. Make no call on them until they [`resume`](Self::resume).
+    pub fn pause(&self, ip: impl Into<IpAddr>) {
+        self.0.set_paused(ip.into(), true);
+    }
+
+    /// Ends a [`pause`](Self::pause).
+    pub fn resume(&self, ip: impl Into<IpAddr>) {
+        self.0.set_paused(ip.into(), false);
+    }
+
+    /// Drops IP packets longer than `mtu` from now on, without telling their senders.
+    pub fn set_path_mtu(&self, mtu: u32) {
+        self.0.wires.lock().path_mtu = mtu as usize;
+    }
+
     /// Sets how long a datagram travels. At first that is 5 µs.
     pub fn set_latency(&self, latency: Duration) {
         self.0.wires.lock().latency = latency;

@@ -62,6 +62,13 @@ impl Link for Ports {
         Ok(udp_payload(self.wires.lock().mtu.unwrap_or(usual), to))
     }
 
+    fn overflowed(&self) -> u64 {
+        let mut wires = self.wires.lock();
+        (self.bound.iter())
+            .map(|&port| wires.overflowed(self.address(port), self.owner))
+            .sum()
+    }
+
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
         let mut wires = self.wires.lock();
         if !wires.has_crashed(self.owner) {

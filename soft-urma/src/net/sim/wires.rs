@@ -6,6 +6,7 @@ use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use crate::net::link::headers;
 use crate::time::Instant;
 
 /// What Linux charges a socket's buffer for a datagram, beside its bytes.
@@ -25,11 +26,14 @@ struct Socket {
     owner: usize,
     queue: VecDeque<(SocketAddr, Vec<u8>)>,
     room: usize,
+    overflowed: u64,
 }
 
 pub(super) struct Wires {
     pub(super) latency: Duration,
     pub(super) mtu: Option<usize>,
+    /// Longer packets vanish, and nobody is told.
+    pub(super) path_mtu: usize,
     pub(super) socket_buffer: usize,
     pub(super) cuts: BTreeSet<(IpAddr, IpAddr)>,
     sockets: BTreeMap<SocketAddr, Socket>,
@@ -43,6 +47,7 @@ impl Wires {
         Self {
             latency: Duration::from_micros(5),
             mtu: None,
+            path_mtu: usize::MAX,
             socket_buffer: 8 << 20,
             cuts: BTreeSet::new(),
             sockets: BTreeMap::new(),
@@ -78,14 +83,14 @@ impl Wires {
                 return;
             };
             let cost = bytes.len() + OVERHEAD;
-            if let Some(socket) = self
-                .sockets
-                .get_mut(&to)
-                .filter(|socket| socket.room >= cost)
-            {
-                socket.room -= cost;
-                socket.queue.push_back((from, bytes));
-                arrived(socket.owner, to.port());
+            match self.sockets.get_mut(&to) {
+                Some(socket) if socket.room >= cost => {
+                    socket.room -= cost;
+                    socket.queue.push_back((from, bytes));
+                    arrived(socket.owner, to.port());
+                }
+                Some(socket) => socket.overflowed += 1,
+                None => {}
             }
         }
     }
@@ -98,7 +103,8 @@ impl Wires {
     }
 
     pub(super) fn send(&mut self, now: Instant, from: SocketAddr, to: SocketAddr, bytes: Vec<u8>) {
-        if !self.cuts.contains(&(from.ip(), to.ip())) {
+        let fits = bytes.len() + headers(to.ip()) <= self.path_mtu;
+        if fits && !self.cuts.contains(&(from.ip(), to.ip())) {
             self.serial += 1;
             self.travelling.push(Reverse(Travelling {
                 at: now + self.latency,
@@ -122,7 +128,15 @@ impl Wires {
         }
         if !self.has_crashed(owner) {
             let queue = VecDeque::new();
-            self.sockets.insert(address, Socket { owner, queue, room });
+            self.sockets.insert(
+                address,
+                Socket {
+                    owner,
+                    queue,
+                    room,
+                    overflowed: 0,
+                },
+            );
         }
         Ok(())
     }
@@ -142,6 +156,11 @@ impl Wires {
         let (from, bytes) = socket.queue.pop_front()?;
         socket.room += bytes.len() + OVERHEAD;
         Some((from, bytes))
+    }
+
+    pub(super) fn overflowed(&mut self, address: SocketAddr, owner: usize) -> u64 {
+        self.socket(address, owner)
+            .map_or(0, |socket| socket.overflowed)
     }
 
     pub(super) fn has_crashed(&self, owner: usize) -> bool {

@@ -1,6 +1,6 @@
 //! Moves virtual time from one event to the next, and serves the contexts that each concerns.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::net::IpAddr;
 use std::os::fd::AsRawFd;
@@ -26,6 +26,7 @@ const POLL_STEP: Duration = Duration::from_millis(1);
 /// When a context next needs serving.
 struct Appointment {
     served: Weak<dyn Served>,
+    ip: IpAddr,
     at: Instant,
     /// Something has arrived, so it is due whatever its timers say.
     urgent: bool,
@@ -36,6 +37,8 @@ struct Appointment {
 struct Agenda {
     contexts: BTreeMap<usize, Appointment>,
     opened: usize,
+    /// Addresses whose contexts are not served.
+    paused: BTreeSet<IpAddr>,
 }
 
 /// Locks are taken in the order `stepping`, an engine, `wires`, `agenda`.
@@ -63,13 +66,20 @@ impl World {
         let alone = self.stepping.lock();
         let due: Vec<_> = {
             let (mut wires, mut agenda) = (self.wires.lock(), self.agenda.lock());
-            let times = agenda.contexts.values().map(|context| {
-                if context.urgent {
-                    Instant::START
-                } else {
-                    context.at
-                }
-            });
+            let Agenda {
+                contexts, paused, ..
+            } = &mut *agenda;
+            let runs = |context: &Appointment| !paused.contains(&context.ip);
+            let times = contexts
+                .values()
+                .filter(|context| runs(context))
+                .map(|context| {
+                    if context.urgent {
+                        Instant::START
+                    } else {
+                        context.at
+                    }
+                });
             let next = times.fold(wires.next_arrival(), Instant::min);
             if next.min(limit) < Instant::NEVER {
                 self.clock.advance_to(next.min(limit));
@@ -79,17 +89,16 @@ impl World {
                 return false;
             }
             wires.deliver(now, |owner, port| {
-                if let Some(context) = agenda.contexts.get_mut(&owner) {
+                if let Some(context) = contexts.get_mut(&owner) {
                     context.urgent = true;
                     if !context.ready_ports.contains(&port) {
                         context.ready_ports.push_back(port);
                     }
                 }
             });
-            let due = agenda
-                .contexts
+            let due = contexts
                 .values_mut()
-                .filter(|context| context.urgent || context.at <= now);
+                .filter(|context| runs(context) && (context.urgent || context.at <= now));
             due.filter_map(|context| {
                 context.urgent = false;
                 context.at = Instant::NEVER;
@@ -101,6 +110,14 @@ impl World {
         drop(alone);
         due.iter().for_each(|served| served.log().write());
         true
+    }
+
+    pub(super) fn set_paused(&self, ip: IpAddr, is_paused: bool) {
+        let paused = &mut self.agenda.lock().paused;
+        match is_paused {
+            true => paused.insert(ip),
+            false => paused.remove(&ip),
+        };
     }
 
     #[cfg(fuzzing)]
@@ -156,12 +173,13 @@ impl Fabric for SimFabric {
             agenda.opened
         };
         let ports = Ports::new(world.wires.clone(), world.clock.clone(), ip, owner);
-        Ok((Box::new(ports), Arc::new(SimScheduler { world, owner })))
+        Ok((Box::new(ports), Arc::new(SimScheduler { world, ip, owner })))
     }
 }
 
 struct SimScheduler {
     world: Arc<World>,
+    ip: IpAddr,
     owner: usize,
 }
 
@@ -180,6 +198,7 @@ impl Scheduler for SimScheduler {
     fn start(self: Arc<Self>, served: Weak<dyn Served>) -> io::Result<()> {
         let appointment = Appointment {
             served,
+            ip: self.ip,
             at: Instant::NEVER,
             urgent: false,
             ready_ports: VecDeque::new(),

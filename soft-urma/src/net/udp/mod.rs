@@ -2,6 +2,7 @@
 
 mod parking;
 mod released;
+mod routes;
 mod sockets;
 mod spinning;
 mod thread;

@@ -11,20 +11,28 @@ use rustix::net::{self, RecvFlags, SendFlags};
 use socket2::SockRef;
 
 use super::released;
+use super::routes::Routes;
 use super::thread::Background;
-use crate::net::{Arrival, Datagram, Link, udp_payload};
+use crate::net::{Arrival, Datagram, Link};
 use crate::observe::{DeferredLog, LogLimit};
 use crate::sync::monotonic_nanos;
-use crate::sys;
+use crate::sys::{self, UninheritedSocket};
 
 /// What is asked for. The kernel grants up to `rmem_max`, and the window follows what it grants.
 const SOCKET_BUFFER: usize = 4 << 20;
-/// The smallest MTU of IPv6, for a kernel that does not tell.
-const SAFE_MTU: usize = 1280;
+
+struct Port {
+    socket: Arc<UninheritedSocket>,
+    /// How much has been received since the kernel was asked for its drops, and what it said.
+    unchecked: usize,
+    overflows: u32,
+}
 
 pub(super) struct Sockets {
     ip: IpAddr,
-    sockets: FxHashMap<u16, Arc<UdpSocket>>,
+    sockets: FxHashMap<u16, Port>,
+    routes: Routes,
+    overflowed: u64,
     background: Arc<Background>,
     buffer_size: usize,
     gso: bool,
@@ -40,6 +48,8 @@ impl Sockets {
         Self {
             ip,
             sockets: FxHashMap::default(),
+            routes: Routes::new(ip),
+            overflowed: 0,
             background,
             buffer_size: 0,
             gso: true,
@@ -62,14 +72,14 @@ impl Drop for Sockets {
 impl Link for Sockets {
     fn bind(&mut self, port: u16) -> io::Result<()> {
         let address = SocketAddr::new(self.ip, port);
-        let socket = UdpSocket::bind(address).map_err(|error| match error.kind() {
+        let socket = UninheritedSocket::bind(address).map_err(|error| match error.kind() {
             ErrorKind::AddrInUse if released::was_just_released(address) => {
                 ErrorKind::ResourceBusy.into()
             }
             _ => error,
         })?;
         socket.set_nonblocking(true)?;
-        let options = SockRef::from(&socket);
+        let options = SockRef::from(&*socket);
         options.set_recv_buffer_size(SOCKET_BUFFER)?;
         options.set_send_buffer_size(SOCKET_BUFFER)?;
         self.buffer_size = options.recv_buffer_size()?;
@@ -77,18 +87,25 @@ impl Link for Sockets {
         self.gro |= !self.ip.is_loopback() && sys::enable_gro(&socket);
         if self.ip.is_loopback() && self.ip.is_ipv4() {
             // A datagram that is never fragmented needs no IP id, which the kernel gets by hashing.
-            _ = set_ip_mtu_discover(&socket, Ipv4PathMtuDiscovery::DO);
+            _ = set_ip_mtu_discover(&*socket, Ipv4PathMtuDiscovery::DO);
         }
         self.gso &= sys::knows_gso(&socket);
         released::note_bound(address);
         let socket = Arc::new(socket);
         self.background.watch(port, &socket)?;
-        self.sockets.insert(port, socket);
+        self.sockets.insert(
+            port,
+            Port {
+                socket,
+                unchecked: 0,
+                overflows: 0,
+            },
+        );
         Ok(())
     }
 
     fn unbind(&mut self, port: u16) {
-        if let Some(socket) = self.sockets.remove(&port) {
+        if let Some(Port { socket, .. }) = self.sockets.remove(&port) {
             self.background.unwatch(&socket);
             released::note_released((self.ip, port).into());
         }
@@ -99,26 +116,21 @@ impl Link for Sockets {
     }
 
     fn max_datagram(&mut self, to: IpAddr) -> io::Result<usize> {
-        if self.ip.is_loopback() && !to.is_loopback() && UdpSocket::bind((to, 0)).is_err() {
-            return Err(io::Error::other(
-                "a loopback address reaches only this host",
-            ));
-        }
-        // Connecting only looks up the route.
-        let socket = UdpSocket::bind((self.ip, 0))?;
-        socket.connect((to, 9))?;
-        Ok(udp_payload(
-            sys::path_mtu(&socket, to.is_ipv4()).unwrap_or(SAFE_MTU),
-            to,
-        ))
+        self.routes.max_datagram(to)
+    }
+
+    fn overflowed(&self) -> u64 {
+        self.overflowed
     }
 
     fn send(&mut self, port: u16, to: SocketAddr, mut datagrams: &[Datagram<'_>]) {
-        let Some(socket) = self.sockets.get(&port) else {
+        let Some(Port { socket, .. }) = self.sockets.get(&port) else {
             return;
         };
         while !datagrams.is_empty() {
-            let (run, rest) = datagrams.split_at(if self.gso { segmentable(datagrams) } else { 1 });
+            let takes_gso = self.gso && self.routes.takes_gso(to.ip());
+            let (run, rest) =
+                datagrams.split_at(if takes_gso { segmentable(datagrams) } else { 1 });
             let sent = match run {
                 [Datagram { head, tail: None }] => send_whole(socket, to, head),
                 _ => sys::send_gathered(socket, to, run),
@@ -127,7 +139,7 @@ impl Link for Sockets {
                 Ok(()) => {}
                 Err(error) if run.len() > 1 && refuses_gso(&error) => {
                     self.log.info(None, format_args!("the kernel refuses segmented sends to {to}, so datagrams go singly: {error}"));
-                    self.gso = false;
+                    self.routes.note_gso_refused(to.ip());
                     continue;
                 }
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
@@ -148,13 +160,22 @@ impl Link for Sockets {
     }
 
     fn receive(&mut self, port: u16, buffer: &mut [u8]) -> Option<Arrival> {
-        let socket = self.sockets.get(&port)?;
+        let port = self.sockets.get_mut(&port)?;
         let arrival = match self.gro {
-            true => sys::receive_merged(socket, buffer),
-            false => receive_whole(socket, buffer),
+            true => sys::receive_merged(&port.socket, buffer),
+            false => receive_whole(&port.socket, buffer),
         };
+        let arrival = arrival.ok()?;
+        // A buffer that has overflowed was full, so this much is read from it afterwards.
+        port.unchecked += arrival.len + 512;
+        if port.unchecked >= self.buffer_size / 8 {
+            port.unchecked = 0;
+            let total = sys::overflows(&port.socket).unwrap_or(port.overflows);
+            self.overflowed +=
+                u64::from(total.wrapping_sub(std::mem::replace(&mut port.overflows, total)));
+        }
         // A scope or flow label would make one peer look like two.
-        arrival.ok().map(|arrival| Arrival {
+        Some(Arrival {
             from: SocketAddr::new(arrival.from.ip(), arrival.from.port()),
             ..arrival
         })
@@ -218,7 +239,7 @@ mod tests {
             Arc::new(DeferredLog::new()),
         );
         link.bind(0).unwrap();
-        let itself = link.sockets[&0].local_addr().unwrap();
+        let itself = link.sockets[&0].socket.local_addr().unwrap();
         let (no_port, too_long) = (SocketAddr::new(itself.ip(), 0), vec![0; 1 << 16]);
 
         let (file, start) = (

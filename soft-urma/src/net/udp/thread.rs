@@ -18,7 +18,7 @@ use crate::net::fabric::{Scheduler, Served, Waited};
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use crate::sync::thread::{self, JoinHandle};
 use crate::sync::{Alarm, Doorbell, Events, Mutex, Poll, Registry, SegQueue, Waker, wait_readable};
-use crate::sys;
+use crate::sys::{self, UninheritedSocket};
 use crate::time::Instant;
 
 /// The token of the first socket, the alarm and the waker. Other sockets have their port.
@@ -32,7 +32,7 @@ const POLLS_BEFORE_YIELDING: u32 = 64;
 
 enum Stage {
     /// With the first socket, once that is bound.
-    New(Poll, Option<Arc<UdpSocket>>),
+    New(Poll, Option<Arc<UninheritedSocket>>),
     Running(JoinHandle<()>),
     Stopped,
 }
@@ -73,7 +73,7 @@ impl Background {
         })
     }
 
-    pub(crate) fn watch(&self, port: u16, socket: &Arc<UdpSocket>) -> io::Result<()> {
+    pub(crate) fn watch(&self, port: u16, socket: &Arc<UninheritedSocket>) -> io::Result<()> {
         match &mut *self.stage.lock() {
             Stage::New(_, first @ None) => self.register(first.insert(socket.clone()), SERVE),
             _ => self.register(socket, Token(port.into())),

@@ -2,15 +2,13 @@
 
 mod rig;
 
-use std::os::fd::AsRawFd;
-
 use urma_provider_api::prelude::*;
 use urma_provider_api::{Cr, EventType};
 
 use self::rig::{Rig, explore};
-use super::parking::POLLS_THAT_PARK;
-use crate::engine::Bell;
+use crate::net::udp::POLLS_THAT_PARK;
 use crate::sync::wait_readable;
+use crate::time::Instant;
 
 fn nothing(_: &Rig) {}
 
@@ -50,6 +48,22 @@ fn hand_over_a_poller_and_the_thread_make_each_record_once() {
 }
 
 #[test]
+fn a_reliable_send_completes_once_on_each_side_whoever_serves_it() {
+    let open_channel = |rig: &Rig| {
+        rig.send(10);
+        rig.settle();
+        assert_eq!(rig.poll(), [4, 10]);
+    };
+    explore(1, open_channel, |rig| {
+        rig.send(11);
+        let first = rig.poll();
+        rig.settle();
+        assert_eq!([first, rig.poll()].concat(), [5, 11]);
+        assert_eq!(rig.context.counters().get("retransmissions"), Some(0));
+    });
+}
+
+#[test]
 fn arming_misses_no_completion() {
     explore(2, nothing, |rig| {
         let mut jfcs = [rig.jfc];
@@ -83,10 +97,9 @@ fn parking_ends_when_the_poller_stops() {
 fn parking_loses_no_timer() {
     explore(2, poll_until_one_more_parks, |rig| {
         assert!(rig.poll().is_empty());
-        let (runner, faults) = (&rig.context.runner, "port_down=1s".parse().unwrap());
-        runner.with(|pump| pump.set_faults(&faults, 0, runner.clock.now()));
-        let doorbell = runner.with(|pump| pump.doorbell(Bell::AsyncEvents));
-        let fd = doorbell.unwrap().unwrap().as_raw_fd();
+        let faults = "port_down=1s".parse().unwrap();
+        rig.context.set_faults(&faults, 0, Instant::START);
+        let fd = rig.context.async_fd().unwrap();
         // As a program does that has the descriptor in its own event loop.
         assert!(wait_readable(Some(fd), None));
         let event = rig.context.get_async_event().unwrap();
@@ -98,7 +111,7 @@ fn parking_loses_no_timer() {
 fn shutdown_wakes_a_waiter_and_ends_the_thread() {
     explore(2, nothing, |rig| {
         let waiter = rig.spawn(|rig| rig.context.wait_jfc(rig.jfce, &mut [rig.jfc], None));
-        rig.context.runner.close();
+        rig.context.close();
         assert!(waiter.join().unwrap().is_err());
     });
 }
@@ -110,7 +123,7 @@ fn shutdown_races_a_poller_and_a_datagram() {
             rig.deliver(0);
             rig.context.poll_jfc(rig.jfc, &mut [Cr::default()])
         });
-        let received = rig.context.runner.close().receives_completed;
+        let received = rig.context.close().receives_completed;
         assert!(poller.join().unwrap().unwrap_or(0) as u64 <= received);
     });
 }

@@ -1,26 +1,31 @@
 //! A real context and its real background thread, on loom's kernel.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
 use urma_provider_api::prelude::*;
-use urma_provider_api::{Cr, JfcCfg, JfcHandle, JfceHandle, JfrCfg, JfrInfo, RecvWr, TransMode};
+use urma_provider_api::{
+    Cr, JfcCfg, JfcHandle, JfceHandle, JfrCfg, JfrInfo, JfsCfg, JfsHandle, Op, RJetty, RecvWr,
+    SendWr, TargetHandle, TargetType, TransMode, WrFlags,
+};
 
-use super::super::thread::Background;
-use crate::config::Profile;
+use crate::clock::Clock;
 use crate::context::Context;
 use crate::engine::Setup;
-use crate::limits::Limits;
-use crate::net::{Arrival, Datagram, Link, MAX_DATAGRAM};
-use crate::runner::{Clock, Pump, Runner, Shaper};
+use crate::limits::{Limits, Profile};
+use crate::net::udp::Background;
+use crate::net::{Arrival, Datagram, Fabric, Link, MAX_DATAGRAM, Scheduler};
+use crate::observe::DeferredLog;
 use crate::sync::{kernel, thread};
-use crate::wire::datagram::{self, Body};
+use crate::sys::UninheritedSocket;
+use crate::wire::datagram::{self, Body, Envelope};
 use crate::wire::frame::Message;
 
 const IP: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
+/// Loom's one socket. What is sent on it comes back to it.
 struct Socket;
 
 impl Link for Socket {
@@ -38,11 +43,15 @@ impl Link for Socket {
         Ok(MAX_DATAGRAM)
     }
 
-    fn send(&mut self, _: u16, _: SocketAddr, _: &[Datagram<'_>]) {}
+    fn send(&mut self, _: u16, _: SocketAddr, datagrams: &[Datagram<'_>]) {
+        for datagram in datagrams {
+            kernel::call(|state| state.deliver(datagram.to_vec()));
+        }
+    }
 
-    fn receive(&mut self, _: u16, buffer: &mut [u8]) -> Option<Arrival> {
+    fn receive(&mut self, port: u16, buffer: &mut [u8]) -> Option<Arrival> {
         let datagram = kernel::call(|state| state.socket.pop_front())?;
-        let (from, len) = (SocketAddr::new(IP, 1), datagram.len());
+        let (from, len) = (SocketAddr::new(IP, port), datagram.len());
         buffer[..len].copy_from_slice(&datagram);
         Some(Arrival {
             from,
@@ -52,57 +61,96 @@ impl Link for Socket {
     }
 }
 
+struct LoomFabric(Clock);
+
+impl Fabric for LoomFabric {
+    fn clock(&self) -> &Clock {
+        &self.0
+    }
+
+    fn is_real(&self) -> bool {
+        false
+    }
+
+    fn random(&self) -> [u8; 32] {
+        [0; 32]
+    }
+
+    fn open(
+        &self,
+        _: IpAddr,
+        _: &Arc<DeferredLog>,
+    ) -> io::Result<(Box<dyn Link>, Arc<dyn Scheduler>)> {
+        /// Only lends its descriptor's number.
+        static SOCKET: LazyLock<Arc<UninheritedSocket>> =
+            LazyLock::new(|| Arc::new(UninheritedSocket::bind((IP, 0).into()).unwrap()));
+        let background = Arc::new(Background::new(self.0.clone())?);
+        background.watch(0, &SOCKET)?;
+        Ok((Box::new(Socket), background))
+    }
+}
+
 pub(super) struct Rig {
     pub(super) context: Context,
     pub(super) jfce: JfceHandle,
     pub(super) jfc: JfcHandle,
-    /// Each has two receives, with `user_ctx` 0 and 1, and 2 and 3.
-    pub(super) jfrs: [JfrInfo; 2],
+    /// Two UM JFRs and an RM one. Each has two receives, with `user_ctx` 0 and 1, and so on.
+    pub(super) jfrs: [JfrInfo; 3],
+    /// An RM JFS, and its import of the RM JFR.
+    reliable: (JfsHandle, TargetHandle),
 }
 
+#[allow(unsafe_code)] // No request or receive names any memory.
 impl Rig {
     fn new() -> Self {
-        /// Only lends its descriptor's number.
-        static SOCKET: LazyLock<Arc<UdpSocket>> =
-            LazyLock::new(|| Arc::new(UdpSocket::bind((IP, 0)).unwrap()));
-        let clock = Clock::real();
-        let background = Arc::new(Background::new(clock.clone()).unwrap());
-        background.watch(0, &SOCKET).unwrap();
         let setup = Setup {
             eid: IP.into(),
             eid_index: 0,
             uasid: 1,
             port_base: 1024,
+            mtu: None,
             limits: Limits::of(Profile::Full),
             seed: [0; 32],
         };
-        let link = Shaper::new(Box::new(Socket), IP, None);
-        let pump = Pump::new(&setup, clock.now(), link).unwrap();
-        let context = Context {
-            info: pump.engine().info(),
-            runner: Runner::start(pump, clock, background).unwrap(),
-        };
-
+        let context = Context::open(&LoomFabric(Clock::real()), &setup, None).unwrap();
         let jfce = context.create_jfce().unwrap().handle;
-        let mut cfg = JfcCfg::new(4);
+        let mut cfg = JfcCfg::new(8);
         cfg.jfce = Some(jfce);
         let jfc = context.create_jfc(&cfg).unwrap().handle;
-        let jfrs = [0, 2].map(|first| {
-            let jfr = context.create_jfr(&JfrCfg::new(jfc, TransMode::Um, 2));
-            let (jfr, receives) = (jfr.unwrap(), [0, 1].map(|n| RecvWr::new(&[], first + n)));
-            let post = |pump: &mut Pump| pump.engine().post_jfr(jfr.handle, &receives);
-            context.runner.with(post).unwrap().unwrap();
-            jfr
-        });
+        let jfrs =
+            [(TransMode::Um, 0), (TransMode::Um, 2), (TransMode::Rm, 4)].map(|(mode, first)| {
+                let jfr = context.create_jfr(&JfrCfg::new(jfc, mode, 2)).unwrap();
+                let receives = [0, 1].map(|n| RecvWr::new(&[], first + n));
+                // SAFETY: see above.
+                unsafe { context.post_jfr_wr(jfr.handle, &receives) }.unwrap();
+                jfr
+            });
+        let jfs = context
+            .create_jfs(&JfsCfg::new(jfc, TransMode::Rm, 2))
+            .unwrap();
+        let remote = RJetty::new(jfrs[2].id, TargetType::Jfr, TransMode::Rm);
+        let reliable = (
+            jfs.handle,
+            context.import_jfr(&remote, None).unwrap().handle,
+        );
         Self {
             context,
             jfce,
             jfc,
             jfrs,
+            reliable,
         }
     }
 
-    /// A message for one of the JFRs arrives.
+    /// Posts a reliable SEND to the context's own RM JFR.
+    pub(super) fn send(&self, user_ctx: u64) {
+        let mut wr = SendWr::new(Op::Send { src: &[] }, Some(self.reliable.1), user_ctx);
+        wr.flags = WrFlags::SIGNALLED;
+        // SAFETY: see above.
+        unsafe { self.context.post_jfs_wr(self.reliable.0, &[wr]) }.unwrap();
+    }
+
+    /// A message for one of the UM JFRs arrives.
     pub(super) fn deliver(&self, jfr: usize) {
         let message = Message {
             target_id: self.jfrs[jfr].id.id.into(),
@@ -110,7 +158,7 @@ impl Rig {
             ..Message::default()
         };
         let mut bytes = Vec::new();
-        datagram::emit(0, &Body::Um(0.into(), message, &[]), &mut bytes);
+        datagram::emit(0, &Body::Um(Envelope::default(), message, &[]), &mut bytes);
         kernel::call(|state| state.deliver(bytes));
     }
 
@@ -156,7 +204,7 @@ pub(super) fn explore(preemptions: usize, prepare: fn(&Rig), race: fn(&Arc<Rig>)
             loom::explore();
             race(&rig);
             loom::stop_exploring();
-            rig.context.runner.close();
+            rig.context.close();
         };
         thread::Builder::new().spawn(run).unwrap().join().unwrap();
     });

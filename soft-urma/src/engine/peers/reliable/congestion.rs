@@ -24,7 +24,7 @@ impl Congestion {
         let window = INITIAL_WINDOW.max(MIN_DATAGRAMS * datagram_cost);
         Self {
             window,
-            threshold: MAX_WINDOW,
+            threshold: usize::MAX,
             datagram_cost,
             recovery_stamp: 0,
         }
@@ -34,7 +34,7 @@ impl Congestion {
         self.window
     }
 
-    pub(super) fn on_delivered(&mut self, cost: usize, was_in_flight: usize) {
+    pub(super) fn on_delivered(&mut self, cost: usize, was_in_flight: usize, stretch: usize) {
         // A window that was not in use has not been shown to be too small.
         if was_in_flight * 2 < self.window {
             return;
@@ -43,7 +43,7 @@ impl Congestion {
             true => cost,
             false => self.datagram_cost.max(MIN_STEP) * cost / self.window,
         };
-        self.window = (self.window + growth).min(MAX_WINDOW);
+        self.window = (self.window + growth).min(stretch * MAX_WINDOW);
     }
 
     pub(super) fn on_loss(&mut self, stamp: u64, next_stamp: u64) {
@@ -72,9 +72,9 @@ mod tests {
     #[test]
     fn only_a_window_in_use_grows() {
         let mut congestion = Congestion::new(1472);
-        congestion.on_delivered(1000, 1000);
+        congestion.on_delivered(1000, 1000, 1);
         assert_eq!(congestion.window(), INITIAL_WINDOW);
-        congestion.on_delivered(1000, INITIAL_WINDOW);
+        congestion.on_delivered(1000, INITIAL_WINDOW, 1);
         assert_eq!(congestion.window(), INITIAL_WINDOW + 1000);
     }
 }

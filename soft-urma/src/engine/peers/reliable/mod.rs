@@ -16,7 +16,7 @@ pub(super) use sender::{News, Sender};
 const MAX_SPAN_PACKETS: usize = 8192;
 /// The same, in bytes.
 const MAX_SPAN_BYTES: usize = 8 << 20;
-/// The most that is ever in flight. More would only push the data out of the CPU's caches.
+/// The most that is in flight on a short path. More would only push the data out of the CPU's caches.
 const MAX_WINDOW: usize = 2 << 20;
 
 /// What a datagram is taken to cost in a socket buffer, which also pays for its bookkeeping.

@@ -108,7 +108,19 @@ impl Sender {
 
     /// Whether the peer knows that we have more, and has told us to wait our turn.
     pub(in crate::engine::peers) fn awaits_turn(&self) -> bool {
-        self.peer_window == 0 && self.said_more
+        self.peer_window == 0 && self.wants_turn()
+    }
+
+    /// A long packet that was lost may have found the peer's socket full, so it too waits its turn.
+    fn wants_turn(&self) -> bool {
+        let needs_repeating =
+            |sent: &Sent| sent.len > MIN_PACKET && (sent.state == State::Lost || sent.repeats > 0);
+        self.said_more || self.sent.front().is_some_and(needs_repeating)
+    }
+
+    /// Whether it waits its turn, and for no acknowledgement.
+    pub(in crate::engine::peers) fn only_awaits_turn(&self) -> bool {
+        self.in_flight == 0 && self.awaits_turn()
     }
 
     pub(in crate::engine::peers) fn probe_delay(&self) -> Duration {
@@ -121,7 +133,7 @@ impl Sender {
     }
 
     fn window(&self) -> usize {
-        self.peer_window.min(self.congestion.window())
+        (self.peer_window * self.rtt.stretch()).min(self.congestion.window())
     }
 
     /// One packet may be in flight whatever the window.
@@ -161,8 +173,9 @@ impl Sender {
         max_len: usize,
         now: Instant,
     ) -> Option<(u64, u8)> {
-        // The first missing packet holds up all the others, so it ignores the window.
-        if self.sent.front()?.state == State::Lost {
+        let first = self.sent.front().filter(|_| !self.awaits_turn())?;
+        // The first missing packet holds up all the others, so it ignores the window's size.
+        if first.state == State::Lost {
             return Some(self.repeat(0, now));
         }
         while self.window_is_open() {
@@ -205,7 +218,10 @@ impl Sender {
     /// The numbers of a PING.
     pub(in crate::engine::peers) fn probe(&mut self) -> Numbers {
         let stamp = self.take_stamp();
-        self.numbers(0, stamp, true)
+        Numbers {
+            more: self.wants_turn().into(),
+            ..self.numbers(0, stamp, true)
+        }
     }
 
     /// The packet just pushed or repeated, and the numbers for its header.
@@ -301,7 +317,8 @@ impl Sender {
             reported = end;
         }
         self.retire(ack, pool);
-        self.congestion.on_delivered(delivered, was_in_flight);
+        self.congestion
+            .on_delivered(delivered, was_in_flight, self.rtt.stretch());
         let known_end = match feedback.truncated {
             0 => self.next_number(),
             _ => reported,
