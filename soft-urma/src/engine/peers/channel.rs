@@ -291,6 +291,9 @@ impl Channel {
             self.sender
                 .withdraw(|stream, op| withdrawn.contains(&(stream, op)));
         }
+        if self.timers.is_due(Timer::Probe, now) && self.liveness.is_late(now) {
+            self.sender.presume_lost();
+        }
         if self.sender.is_idle() && !self.sender.awaits_turn() && self.open_since().is_some() {
             self.liveness.restart_wait(now);
         }
@@ -409,7 +412,9 @@ impl Channel {
     }
 
     fn note_packets_sent(&mut self, outbox: &mut Outbox, now: Instant) {
-        self.timers.stop(Timer::Probe);
+        if !self.timers.is_due(Timer::Probe, now) {
+            self.timers.stop(Timer::Probe);
+        }
         if !self.receiver.has_gap() {
             self.timers.stop(Timer::Ack);
         }

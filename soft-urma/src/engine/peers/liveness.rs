@@ -102,6 +102,12 @@ impl Liveness {
         self.timeout = None;
     }
 
+    /// Whether half the shortest `err_timeout` has passed unheard.
+    pub(super) fn is_late(&self, now: Instant) -> bool {
+        (self.timeout)
+            .is_some_and(|(timeout, since)| now.since(self.unheard_since(since)) >= timeout / 2)
+    }
+
     /// When to probe next, at the soonest after `least`. `None` once the peer is given up.
     pub(super) fn next_probe(&self, least: Duration, now: Instant) -> Option<Instant> {
         let waited = now.since(self.waiting_since);

@@ -188,6 +188,19 @@ impl Sender {
         None
     }
 
+    /// Has the first packet go again unasked, if it is a short one with requests. With time running
+    /// out, that gives it a chance even if nothing comes back.
+    pub(in crate::engine::peers) fn presume_lost(&mut self) {
+        if let Some(sent) = self.sent.front_mut()
+            && sent.state == State::InFlight
+            && sent.packet.has_requests()
+            && sent.len <= MIN_PACKET
+        {
+            sent.state = State::Lost;
+            self.in_flight -= cost(sent.len);
+        }
+    }
+
     fn repeat(&mut self, index: usize, now: Instant) -> (u64, u8) {
         let stamp = self.take_stamp();
         let sent = &mut self.sent[index];
