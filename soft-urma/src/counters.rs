@@ -10,6 +10,13 @@ macro_rules! counters {
         }
 
         impl Tally {
+            pub(crate) const NAMES: &[&str] = &[$(stringify!($name),)*];
+
+            /// In the order of the names.
+            pub(crate) fn values(self) -> [u64; Self::NAMES.len()] {
+                [$(self.$name,)*]
+            }
+
             pub(crate) fn plus(self, other: Self) -> Self {
                 Self { $($name: self.$name + other.$name,)* }
             }

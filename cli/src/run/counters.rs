@@ -105,10 +105,9 @@ fn fields(counts: &Counts) -> String {
     counts.iter().map(field).collect::<Vec<_>>().join(",")
 }
 
-/// Live counts are terms of a sum, and some are negative.
 fn add(counts: &mut Counts, name: &str, count: u64) {
     match counts.iter_mut().find(|(other, _)| other == name) {
-        Some((_, sum)) => *sum = sum.wrapping_add(count),
+        Some((_, sum)) => *sum = sum.saturating_add(count),
         None => counts.push((name.to_owned(), count)),
     }
 }
@@ -135,10 +134,6 @@ fn read_live(dir: &Path) -> io::Result<BTreeMap<u64, Counts>> {
         for (name, &value) in words.zip(values) {
             add(counts, name, u64::from_ne_bytes(value));
         }
-    }
-    // A process may be killed between its changes to two files.
-    for (_, count) in processes.values_mut().flatten() {
-        *count = count.cast_signed().max(0).cast_unsigned();
     }
     Ok(processes)
 }

@@ -45,9 +45,8 @@ fn a_finding_is_summed_up_over_processes_and_seeds() {
     let program = sdk.program("mistakes");
     let script = format!("for i in 1 2 3; do {program:?} alive_at_uninit; done");
     let stderr = text(&fail(&mut shell(&["--seeds", "2"], &script)).1);
-    let (_, summary) = stderr.split_once("seed 2 FAILED").unwrap();
-    assert_eq!(summary.matches("remedy for alive_at_uninit").count(), 1);
-    assert!(summary.contains("seen 6 times, in 2 of 2 runs"), "{stderr}");
+    assert_eq!(stderr.matches("remedy for alive_at_uninit").count(), 1);
+    assert!(stderr.contains("seen 6 times, in 2 of 2 runs"), "{stderr}");
 
     succeed(&mut shell(
         &["--seeds", "1", "--allow", "alive_at_uninit"],

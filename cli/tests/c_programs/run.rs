@@ -94,7 +94,7 @@ fn scripts_find_the_device_in_sysfs() {
 fn a_killed_process_counts_as_having_opened_the_device() {
     let sdk = Sdk::new(Abi::Current);
     let dying = sdk.program("killed");
-    let stderr = text(&succeed(&mut shell(&["--strict"], &format!("{dying:?}; true"))).stderr);
+    let stderr = text(&succeed(&mut shell(&["--strict"], &format!("{dying:?} kill; true"))).stderr);
     assert!(!stderr.contains(NOTHING_OPENED), "{stderr}");
 }
 
@@ -253,6 +253,49 @@ fn the_last_line_of_counters_has_the_total_of_all_and_of_inner_runs() {
     }
     assert!(lines[0]["total"].is_null() && lines[1]["total"].is_null());
     assert_eq!(lines[2]["total"]["requests_completed"], 3);
+}
+
+#[test]
+fn findings_and_counters_survive_a_kill_and_an_abrupt_exit() {
+    let sdk = Sdk::new(Abi::Current);
+    let dying = sdk.program("killed");
+    for ending in ["kill", "_exit"] {
+        let script = format!("rm -f stats; {dying:?} {ending} mistaken; true");
+        let mut run = shell(&["--strict", "--stats", "stats"], &script);
+        let output = run.current_dir(sdk.path("")).output().unwrap();
+        let stderr = text(&output.stderr);
+        assert!(
+            stderr.contains("counted mistake_unacknowledged_events=3\n"),
+            "{stderr}"
+        );
+        assert_eq!(output.status.code(), Some(1));
+
+        let [line] = &counter_lines(&sdk)[..] else {
+            panic!("not one line after {ending}");
+        };
+        assert_eq!(line["contexts_opened"], 2);
+        assert_eq!(line["requests_completed"], 2);
+        assert_eq!(line["mistake_unacknowledged_events"], 3);
+    }
+}
+
+#[test]
+fn processes_that_end_unseen_or_not_at_all_are_named() {
+    let sdk = Sdk::new(Abi::Current);
+    let dying = sdk.program("killed");
+    let output = shell(&[], &format!("{dying:?} kill; exit 1"))
+        .output()
+        .unwrap();
+    let stderr = text(&output.stderr);
+    assert!(
+        stderr.contains("ended abruptly") && stderr.contains("`urma check`"),
+        "{stderr}"
+    );
+
+    // It stays until the run's folder is gone.
+    let script = format!("{{ {dying:?} stay & }} | head -1");
+    let stderr = text(&succeed(&mut shell(&["--strict"], &script)).stderr);
+    assert!(stderr.contains("outlived the command"), "{stderr}");
 }
 
 fn counter_lines(sdk: &Sdk) -> Vec<serde_json::Value> {

@@ -28,6 +28,7 @@ use super::topology::Member;
 use crate::check::Journal;
 use crate::config::BondTuning;
 use crate::counters::Tally;
+use crate::observe::LiveCounts;
 
 /// What the provider gives a new bonding context.
 pub(crate) struct Parts {
@@ -38,6 +39,7 @@ pub(crate) struct Parts {
     pub(crate) tuning: BondTuning,
     pub(crate) journal: Journal,
     pub(crate) tally: Arc<Mutex<Tally>>,
+    pub(crate) live: LiveCounts,
     pub(crate) seed: u64,
     /// Whether time passes while a thread sleeps on a descriptor.
     pub(crate) is_real: bool,
@@ -87,6 +89,7 @@ impl Bond {
         let report = Arc::new(Report::new(
             parts.journal,
             parts.tally,
+            parts.live,
             parts.directory.now(),
         ));
         let mut rng = SmallRng::seed_from_u64(parts.seed);

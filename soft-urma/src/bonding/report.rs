@@ -10,22 +10,29 @@ use urma_provider_api::{Error, Status};
 use super::topology::Member;
 use crate::check::{Journal, Kind};
 use crate::counters::Tally;
-use crate::observe::LogLimit;
+use crate::observe::{LiveCounts, LogLimit};
 
 pub(super) struct Report {
     journal: Journal,
     /// The provider adds these to the members' counts.
     tally: Arc<Mutex<Tally>>,
+    live: LiveCounts,
     since: Instant,
     /// Of refusals, and of full queues.
     limits: Mutex<[LogLimit; 2]>,
 }
 
 impl Report {
-    pub(super) fn new(journal: Journal, tally: Arc<Mutex<Tally>>, now: Instant) -> Self {
+    pub(super) fn new(
+        journal: Journal,
+        tally: Arc<Mutex<Tally>>,
+        live: LiveCounts,
+        now: Instant,
+    ) -> Self {
         Self {
             journal,
             tally,
+            live,
             since: now,
             limits: Mutex::default(),
         }
@@ -35,8 +42,9 @@ impl Report {
         self.journal.report(kind, message);
     }
 
-    pub(super) fn count(&self, counter: impl FnOnce(&mut Tally) -> &mut u64) {
+    pub(super) fn count(&self, counter: impl Fn(&mut Tally) -> &mut u64) {
         *counter(&mut self.tally.lock()) += 1;
+        self.live.count(counter);
     }
 
     pub(super) fn count_request(&self, member: &Member) {

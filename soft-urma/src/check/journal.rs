@@ -19,7 +19,7 @@ use super::finding::{Call, Finding};
 use super::level::Level;
 use super::stack::Stack;
 use super::table::{Class, Kind};
-use crate::observe;
+use crate::observe::{self, LiveCounts};
 
 /// The places that are told apart for each kind. Further ones count as repeats of the last.
 const MAX_PLACES: usize = 8;
@@ -39,6 +39,7 @@ struct Shared {
     /// The folder of the `urma run` that started this process.
     run_dir: Option<PathBuf>,
     counts: [AtomicU64; Kind::ALL.len()],
+    live: LiveCounts,
     noted: Mutex<Vec<Noted>>,
     has_news: AtomicBool,
     /// Locked before `noted`.
@@ -62,12 +63,13 @@ struct Noted {
 }
 
 impl Journal {
-    pub(crate) fn new(level: Level, allowed: &[Kind]) -> Self {
+    pub(crate) fn new(level: Level, allowed: &[Kind], live: LiveCounts) -> Self {
         Self(Arc::new(Shared {
             level,
             allowed: allowed.to_vec(),
             run_dir: std::env::var_os("SOFT_URMA_RUN_DIR").map(PathBuf::from),
             counts: [const { AtomicU64::new(0) }; Kind::ALL.len()],
+            live,
             noted: Mutex::default(),
             has_news: AtomicBool::new(false),
             written: Mutex::default(),
@@ -106,6 +108,7 @@ impl Journal {
             return;
         }
         self.0.counts[kind as usize].fetch_add(1, Relaxed);
+        self.0.live.count_named(kind.counter().unwrap_or_default());
         let known = calls
             .iter()
             .filter_map(|&(role, stack)| Some((role, stack?)));

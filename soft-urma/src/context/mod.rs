@@ -26,7 +26,7 @@ use crate::engine::Setup;
 use crate::faults::Faults;
 use crate::limits::check_memory;
 use crate::net::{Captured, Fabric};
-use crate::observe::{Capture, DeferredLog};
+use crate::observe::{Capture, DeferredLog, Mirror};
 use crate::runner::{Pump, Runner};
 use crate::time;
 
@@ -77,6 +77,10 @@ impl Context {
         _ = self
             .runner
             .with(|pump| pump.set_faults(faults, seed, since));
+    }
+
+    pub(crate) fn set_mirror(&self, mirror: Mirror) {
+        _ = self.runner.with(|pump| pump.set_mirror(mirror));
     }
 
     /// Its counts so far, even while the process exits.

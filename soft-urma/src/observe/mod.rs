@@ -3,12 +3,14 @@
 mod capture;
 mod deferred;
 mod limit;
+mod live;
 mod log;
 mod stats;
 
 pub(crate) use capture::Capture;
 pub(crate) use deferred::DeferredLog;
 pub use limit::LogLimit;
+pub(crate) use live::{LiveCounts, Mirror};
 pub(crate) use log::{check_log_filter, install_logger};
 pub(crate) use stats::{append_stats, check_stats_path};
 

@@ -20,27 +20,27 @@ struct Seated {
     owner: ContextTag,
 }
 
-impl Seated {
-    /// The part of its counts that is the application's doing. A bonding context counts itself, and
-    /// its own refusals.
-    fn share_of(&self, counts: Tally) -> Tally {
-        match self.seat {
-            Seat::Plain { .. } => counts,
-            Seat::Member { .. } => Tally {
-                contexts_opened: 0,
-                calls_refused: 0,
-                ..counts
-            },
-            Seat::Directory => Tally::default(),
-        }
+/// The part of an engine's counts that is the application's doing. A bonding context counts itself,
+/// and its own refusals.
+pub(super) fn share_at(seat: &Seat) -> fn(Tally) -> Tally {
+    match seat {
+        Seat::Plain { .. } => |counts| counts,
+        Seat::Member { .. } => |counts| Tally {
+            contexts_opened: 0,
+            calls_refused: 0,
+            ..counts
+        },
+        Seat::Directory => |_| Tally::default(),
     }
+}
 
+impl Seated {
     fn tally(&self) -> Tally {
-        self.share_of(self.context.tally())
+        share_at(&self.seat)(self.context.tally())
     }
 
     fn close(self) -> Tally {
-        self.share_of(self.context.close())
+        share_at(&self.seat)(self.context.close())
     }
 
     fn apply(&self, plan: &Plan, layout: &Layout) {

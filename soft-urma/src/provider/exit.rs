@@ -47,5 +47,6 @@ extern "C" fn finish() {
         running.contexts.linger();
         let has_line = std::mem::replace(&mut running.has_stats, true);
         provider.write_stats(&mut state, has_line);
+        provider.live.withdraw();
     }
 }

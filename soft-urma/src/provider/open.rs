@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use urma_provider_api::wrap::Wrapped;
 use urma_provider_api::{ContextOps, ContextTag, Counters, Eid, Error, Ops, Result};
 
+use super::contexts::share_at;
 use super::plan::Seat;
 use super::shared::Shared;
 use crate::bonding::{Bond, Host, Member, Parts, Topology};
@@ -82,6 +83,9 @@ fn open_engine(
         seed: shared.fabric.random(),
     };
     let context = Context::open(&*shared.fabric, &setup, running.capture.clone())?;
+    if let Some(mirror) = shared.live.mirror(share_at(&seat)) {
+        context.set_mirror(mirror);
+    }
     running
         .contexts
         .add(context.clone(), seat, owner, &running.plan, &shared.layout);
@@ -126,6 +130,7 @@ fn open_bond(
         tuning: shared.config.bond_tuning.clone(),
         journal: shared.journal.clone(),
         tally: tally.clone(),
+        live: shared.live.clone(),
         seed: shared.config.seed.unwrap_or_else(|| shared.random()),
         is_real: shared.fabric.is_real(),
     });
@@ -133,6 +138,7 @@ fn open_bond(
     let contexts = &mut state.running()?.contexts;
     let bond = Arc::new(opened.inspect_err(|_| _ = contexts.close(tag))?);
     contexts.add_bond(bond.clone(), tally);
+    shared.live.count(|tally| &mut tally.contexts_opened);
     Ok(bond)
 }
 

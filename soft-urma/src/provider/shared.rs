@@ -8,13 +8,13 @@ use urma_provider_api::{Error, Result, Status};
 use super::contexts::Contexts;
 use super::plan::Plan;
 use super::remote::Listener;
-use crate::check::{Checker, Journal};
+use crate::check::{Checker, Journal, Kind};
 use crate::config::Config;
 use crate::counters::Tally;
 use crate::faults::{Faults, Ledger};
 use crate::machine::{Layout, Placed};
 use crate::net::Fabric;
-use crate::observe::{self, Capture, LogLimit};
+use crate::observe::{self, Capture, LiveCounts, LogLimit};
 use crate::time::Instant;
 
 pub(super) struct Shared {
@@ -22,6 +22,7 @@ pub(super) struct Shared {
     pub(super) layout: Layout,
     pub(super) fabric: Arc<dyn Fabric>,
     pub(super) journal: Journal,
+    pub(super) live: LiveCounts,
     /// Taken after the lock of a bonding context, and before that of any engine.
     pub(super) state: Mutex<State>,
 }
@@ -58,8 +59,12 @@ impl Shared {
             faults: config.faults.clone(),
             ..State::default()
         });
+        let findings = Kind::ALL.iter().filter_map(|kind| kind.counter());
+        let live = (config.stats.as_deref()).map(|stats| LiveCounts::beside(stats, findings));
+        let live = live.unwrap_or_default();
         Self {
-            journal: Journal::new(config.check, &config.allow),
+            journal: Journal::new(config.check, &config.allow, live.clone()),
+            live,
             layout: config.layout(fabric.is_real()),
             config,
             fabric,
@@ -121,6 +126,7 @@ impl Shared {
         let mut admitted = None;
         let mut state = self.state.lock();
         state.tally.calls_refused += 1;
+        self.live.count(|tally| &mut tally.calls_refused);
         state
             .log_limit
             .admit(now, |suppressed| admitted = Some(suppressed));
@@ -144,6 +150,7 @@ impl Shared {
         };
         let total = state.total();
         let news = total.minus(std::mem::replace(&mut state.written, total));
+        self.live.clear();
         if has_line && news == Tally::default() {
             return;
         }

@@ -15,7 +15,7 @@ use crate::engine::control::Control;
 use crate::engine::{Bell, Engine, Records, Setup};
 use crate::faults::Faults;
 use crate::net::{Faulty, Link, Scheduler};
-use crate::observe::DeferredLog;
+use crate::observe::{DeferredLog, Mirror};
 use crate::sync::Doorbell;
 use crate::time::Instant;
 
@@ -34,6 +34,7 @@ pub(crate) struct Pump {
     busy_ports: VecDeque<u16>,
     doorbells: FxHashMap<Bell, Arc<Doorbell>>,
     polls_since_post: u32,
+    mirror: Option<Box<Mirror>>,
     /// Why the engine, which a panic left half updated, never runs again.
     broken: Option<Error>,
 }
@@ -54,6 +55,7 @@ impl Pump {
             busy_ports: VecDeque::new(),
             doorbells: FxHashMap::default(),
             polls_since_post: 0,
+            mirror: None,
             broken: None,
         };
         pump.add_doorbell(|_| Ok(((), Bell::AsyncEvents)))?;
@@ -119,6 +121,17 @@ impl Pump {
             datagrams_overflowed: self.link.overflowed(),
             ..*self.engine.tally()
         }
+    }
+
+    /// From now on, each turn ends by showing the tally there.
+    pub(crate) fn set_mirror(&mut self, mirror: Mirror) {
+        self.mirror = Some(Box::new(mirror));
+    }
+
+    #[inline(never)]
+    fn show_tally(&mut self) {
+        let tally = self.tally();
+        self.mirror.iter_mut().for_each(|mirror| mirror.show(tally));
     }
 
     pub(crate) fn note_post(&mut self) {
@@ -195,6 +208,9 @@ impl Pump {
     fn finish(&mut self, scheduler: &dyn Scheduler) {
         self.link.release_due();
         self.engine.transmit(&mut self.link);
+        if self.mirror.is_some() {
+            self.show_tally();
+        }
         while let Some((bell, has_waiting)) = self.engine.next_bell() {
             match self.doorbells.get(&bell) {
                 Some(doorbell) if has_waiting => doorbell.ring(),
