@@ -158,3 +158,35 @@ fn a_signal_ends_the_check_with_what_it_has_found() {
         "{stderr}"
     );
 }
+
+/// Checks the quick start with a line added behind the one that has `call`, whose number it gives too.
+fn check_quick_start_with(call: &str, added: &str) -> (String, usize) {
+    let sdk = Sdk::new(Abi::Current);
+    sdk.quick_start(&[]);
+    let source = fs::read_to_string(sdk.path("hello.c")).unwrap();
+    let mut lines: Vec<_> = source.lines().collect();
+    let number = 1 + lines.iter().position(|line| line.contains(call)).unwrap();
+    lines.insert(number, added);
+    fs::write(sdk.path("hello.c"), lines.join("\n")).unwrap();
+    let hello = sdk.build(&sdk.path("hello.c"), &["-g"]);
+    (text(&fail(urma(&["check", "--"]).arg(hello)).1), number)
+}
+
+#[test]
+fn the_manuals_bug_is_named_with_its_line() {
+    let (stderr, line) =
+        check_quick_start_with("post_jetty_send_wr", r#"strcpy(out, "the next message");"#);
+    assert!(stderr.contains("remedy for source_changed"), "{stderr}");
+    assert!(stderr.contains(&format!("/hello.c:{line}\n")), "{stderr}");
+}
+
+#[test]
+fn the_freedom_that_makes_a_command_fail_is_named() {
+    let (stderr, _) = check_quick_start_with("post_jetty_recv_wr", "MUST(in[0] == 0);");
+    assert!(stderr.contains("fails only under a freedom"), "{stderr}");
+    assert!(
+        stderr.contains("remedy for destination_rubbish"),
+        "{stderr}"
+    );
+    assert_eq!(stderr.matches("remedy for").count(), 1, "{stderr}");
+}

@@ -9,6 +9,7 @@ mod support;
 
 mod catch;
 mod corpus;
+mod page;
 
 use std::collections::BTreeMap;
 
