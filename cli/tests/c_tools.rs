@@ -22,6 +22,7 @@ fn main() {
     let trials = trials![
         "valgrind": the_quick_start_is_clean_under_valgrind,
         "valgrind": sloppy_calls_are_clean_under_valgrind,
+        "valgrind": valgrind_sees_a_load_from_a_destination_in_flight,
         "pkg-config": a_moved_sdk_builds_by_pkg_config_and_runs_without_the_command,
         "cmake": a_moved_sdk_builds_by_its_cmake_package,
     ];
@@ -41,7 +42,7 @@ fn under_valgrind(flags: &[&str], program: &Path) -> Output {
     let mut run = urma(&["run"]);
     run.args(flags).args(["--", "valgrind", "--quiet"]);
     run.args(["--fair-sched=yes", "--error-exitcode=9"]);
-    run.args(["--leak-check=full", "--errors-for-leak-kinds=definite"]);
+    run.arg("--leak-check=full");
     succeed(run.arg(program))
 }
 
@@ -54,6 +55,25 @@ fn the_quick_start_is_clean_under_valgrind() {
 fn sloppy_calls_are_clean_under_valgrind() {
     let sdk = Sdk::new(Abi::Current);
     under_valgrind(&[], &sdk.program("drop_in"));
+}
+
+fn valgrind_sees_a_load_from_a_destination_in_flight() {
+    let sdk = Sdk::new(Abi::Current);
+    let program = sdk.program("sanitized");
+    for (case, errors) in [("correct", 0), ("loads_a_destination", 1)] {
+        let mut run = urma(&["run", "--check", "on", "--", "valgrind"]);
+        run.args(["--fair-sched=yes", "--leak-check=full"]);
+        let stderr = text(&succeed(run.arg(&program).arg(case)).stderr);
+        assert!(
+            stderr.contains(&format!("ERROR SUMMARY: {errors} errors")),
+            "{stderr}"
+        );
+        assert_eq!(
+            stderr.contains(": loads_a_destination ("),
+            errors > 0,
+            "{stderr}"
+        );
+    }
 }
 
 fn a_moved_sdk_builds_by_pkg_config_and_runs_without_the_command() {

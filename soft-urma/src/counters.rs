@@ -2,6 +2,8 @@
 
 use urma_provider_api::Counters;
 
+use crate::check::{Journal, Kind};
+
 macro_rules! counters {
     ($($name:ident,)*) => {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -74,4 +76,26 @@ counters! {
     mistake_unacknowledged_events,
     mistake_alive_at_uninit,
     mistake_foreign_abi,
+}
+
+impl Tally {
+    /// A context counts the mistakes that need no checking. The journal counts every finding.
+    pub(crate) fn count_finding(&mut self, kind: Kind) {
+        match kind {
+            Kind::UnsignalledQueueFull => self.mistake_unsignalled_queue_full += 1,
+            Kind::JfcTooSmall => self.mistake_jfc_too_small += 1,
+            Kind::UnregisteredInUse => self.mistake_unregistered_in_use += 1,
+            Kind::UnacknowledgedEvents => self.mistake_unacknowledged_events += 1,
+            _ => {}
+        }
+    }
+
+    /// A provider's sums, with the counter of every finding.
+    pub(crate) fn named_with(self, journal: &Journal) -> Counters {
+        let named = self.named();
+        let others = named
+            .iter()
+            .filter(|(name, _)| !name.starts_with("mistake_"));
+        others.chain(journal.counters()).collect()
+    }
 }

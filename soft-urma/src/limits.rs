@@ -143,6 +143,7 @@ pub(crate) enum Feature {
     SharedTp,
     ResumeSuspended,
     UserIova,
+    UnalignedSegments,
     DefaultJfrSge,
     /// A marker of its own for SUSPENDED.
     SuspendDone,
@@ -258,6 +259,11 @@ const UDMA: Limits = Limits {
             Feature::ResumeSuspended,
             Status::FAIL,
             "SUSPENDED cannot go to READY; go through ERROR and RESET [udma: ST-3]",
+        ),
+        (
+            Feature::UnalignedSegments,
+            Status::EINVAL,
+            "a segment must start at a multiple of 4 KiB [udma: SEG-14]",
         ),
         (
             Feature::UserIova,

@@ -21,6 +21,7 @@
 //! ```
 
 pub mod allocation;
+mod allocator;
 mod blob;
 pub mod boundary;
 pub mod calls;

@@ -9,6 +9,7 @@ mod machines;
 mod network;
 mod processes;
 mod run;
+mod sanitizers;
 mod sdk;
 mod support;
 mod upstream;

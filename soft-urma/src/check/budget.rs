@@ -5,21 +5,21 @@ use std::time::Duration;
 /// What is earned is one part in this many of the time that passes.
 const SHARE: u32 = 3;
 
-/// Time that checking may spend. Simulated time costs nothing, so there it never runs out.
+/// Time that checking may spend. Unless it is limited, it never runs out.
 pub(super) struct Budget {
     credit: Duration,
     burst: Duration,
-    /// When the credit was last brought up to date. `None` on a simulated clock.
+    /// When the credit was last brought up to date. `None` if there is no limit.
     updated: Option<Duration>,
     is_saving: bool,
 }
 
 impl Budget {
-    pub(super) fn new(burst: Duration, is_real: bool) -> Self {
+    pub(super) fn new(burst: Duration, is_limited: bool) -> Self {
         Self {
             credit: burst,
             burst,
-            updated: is_real.then_some(Duration::ZERO),
+            updated: is_limited.then_some(Duration::ZERO),
             is_saving: false,
         }
     }

@@ -45,8 +45,7 @@ impl Checker {
         });
         // Runs with neighbouring seeds must not share the seeds of their contexts.
         let seed = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        // A pause between bytes takes real time on the simulated network too.
-        let pauses = Freedoms::new(journal.clone(), seed, true);
+        let pauses = Freedoms::new(journal.clone(), seed);
         Some(Self {
             journal: journal.clone(),
             memory: Arc::new(Memory::new(journal.clone(), pauses)),
@@ -59,7 +58,7 @@ impl Checker {
     /// New dice, for an engine.
     pub(crate) fn freedoms(&self) -> Freedoms {
         let seed = self.next_seed.fetch_add(1, Relaxed);
-        Freedoms::new(self.journal.clone(), seed, self.is_real)
+        Freedoms::new(self.journal.clone(), seed)
     }
 
     /// The context as the program gets it.

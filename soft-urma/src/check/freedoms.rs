@@ -23,11 +23,11 @@ pub(crate) struct Freedoms {
 }
 
 impl Freedoms {
-    pub(super) fn new(journal: Journal, seed: u64, is_real: bool) -> Self {
+    pub(super) fn new(journal: Journal, seed: u64) -> Self {
         Self {
             journal,
             rng: SmallRng::seed_from_u64(seed),
-            delays: Budget::new(DELAY_BURST, is_real),
+            delays: Budget::new(DELAY_BURST, true),
         }
     }
 
@@ -46,7 +46,6 @@ impl Freedoms {
     }
 
     /// Which of `count` things to take in place of the first.
-    #[expect(dead_code)]
     pub(crate) fn pick(&mut self, freedom: Kind, count: usize) -> usize {
         if count > 1 && self.take(freedom, 7) {
             self.rng.random_range(1..count)
@@ -61,6 +60,12 @@ impl Freedoms {
         if longest < SHORTEST_DELAY || !self.take(freedom, eighths) {
             return None;
         }
+        // When delays have become short, a few must still outlast a peer's waking.
+        let longest = if self.rng.random_ratio(1, 8) {
+            8 * longest
+        } else {
+            longest
+        };
         let delay = longest.min(LONGEST_DELAY) * self.rng.random_range(16..=64) / 64;
         self.delays.spend(delay);
         Some(delay)

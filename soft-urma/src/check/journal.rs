@@ -84,8 +84,24 @@ impl Journal {
         self.0.level == Level::Pedantic
     }
 
+    pub(crate) fn allows(&self, kind: Kind) -> bool {
+        self.0.allowed.contains(&kind)
+    }
+
+    /// The counter of each finding.
+    pub(crate) fn counters(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        let count = |kind: Kind| self.0.counts[kind as usize].load(Relaxed);
+        (Kind::ALL.iter()).filter_map(move |&kind| Some((kind.counter()?, count(kind))))
+    }
+
+    /// Whether a [`flush`](Self::flush) has work.
+    #[inline]
+    pub(crate) fn has_news(&self) -> bool {
+        self.0.has_news.load(Relaxed)
+    }
+
     pub(super) fn takes(&self, freedom: Kind) -> bool {
-        freedom.class().is_taken_at(self.0.level) && !self.0.allowed.contains(&freedom)
+        freedom.class().is_taken_at(self.0.level) && !self.allows(freedom)
     }
 
     /// Notes what the program did in the call that is under way, and tells of it.
@@ -104,7 +120,7 @@ impl Journal {
 
     /// Notes a finding with the calls that led to it. The first one tells repeats apart.
     pub(super) fn note_calls(&self, kind: Kind, message: Arguments<'_>, calls: &[Role<'_>]) {
-        if self.0.allowed.contains(&kind) {
+        if self.allows(kind) {
             return;
         }
         self.0.counts[kind as usize].fetch_add(1, Relaxed);
@@ -154,7 +170,7 @@ impl Journal {
     /// Tells of new findings. The counts of repeats are told each time that they have doubled.
     #[inline]
     pub(crate) fn flush(&self) {
-        if self.0.has_news.load(Relaxed) {
+        if self.has_news() {
             self.finish();
         }
     }

@@ -8,6 +8,8 @@ mod checker;
 mod context;
 mod memory;
 
+mod holds;
+
 mod fork;
 mod freedoms;
 mod request;
@@ -24,6 +26,8 @@ mod table;
 
 pub(crate) use checker::Checker;
 pub use finding::{Call, Finding, Frame};
+pub(crate) use freedoms::Freedoms;
+pub(crate) use holds::{Holds, Ties, Turn};
 pub(crate) use journal::Journal;
 #[doc(hidden)]
 pub use journal::is_summed_up_by_run;

@@ -21,6 +21,7 @@ use std::time::Instant;
 
 use urma_provider_api::{ContextInfo, ContextOps, Counters, Eid, Error, NetAddr, Result, Status};
 
+use crate::check::{Freedoms, Journal};
 use crate::counters::Tally;
 use crate::engine::Setup;
 use crate::faults::Faults;
@@ -70,6 +71,13 @@ impl Context {
     #[cfg(all(test, not(loom)))]
     pub(crate) fn runner(&self) -> &Runner {
         &self.runner
+    }
+
+    /// Says where its findings go, and which freedoms it takes.
+    pub(crate) fn set_checking(&self, journal: Journal, freedoms: Option<Freedoms>) {
+        _ = self
+            .runner
+            .with(|pump| pump.engine().set_checking(journal, freedoms));
     }
 
     /// Replaces its faults, whose times count from `since`.

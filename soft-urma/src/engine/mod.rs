@@ -44,6 +44,7 @@ use self::recv::RecvQueues;
 use self::responder::unreliable::{self, Receipts};
 use self::responder::{Below, Responder};
 use self::send::{SendQueues, SqKey};
+use crate::check::{Freedoms, Journal, Kind};
 use crate::counters::Tally;
 use crate::faults::Faults;
 use crate::limits::Limits;
@@ -165,9 +166,13 @@ impl Engine {
     }
 
     pub(crate) fn note_blocked_deletion(&mut self, call: &str, error: &Error) {
-        self.commons.report.tally.mistake_unacknowledged_events += 1;
         let line = format_args!("{call} is blocked: {}", error.reason());
-        self.commons.report.log(Topic::Mistake, line);
+        self.commons.report.found(Kind::UnacknowledgedEvents, line);
+    }
+
+    /// Says where findings go, and which freedoms to take.
+    pub(crate) fn set_checking(&mut self, journal: Journal, freedoms: Option<Freedoms>) {
+        self.commons.report.set_checking(journal, freedoms);
     }
 
     // Posting.
@@ -324,6 +329,7 @@ impl Engine {
             }
             None => {}
         }
+        (self.commons.completions).release_unordered(&mut self.commons.report);
         self.settle();
     }
 
@@ -439,6 +445,9 @@ impl Engine {
     /// Answers and requests take turns at going first, so that neither can starve the other.
     #[inline]
     fn fill(&mut self, channel: ChannelKey, draft: &mut Draft) {
+        if self.commons.report.is_checking() {
+            draft.forbid_loans();
+        }
         if self.responder.goes_first(channel) {
             self.responder
                 .write_answers(channel, draft, &mut self.commons);
@@ -492,6 +501,7 @@ impl Engine {
         (self.peers.next_timer())
             .min(self.initiator.next_timer())
             .min(self.responder.next_timer())
+            .min(self.send.next_timer())
             .min(self.commons.completions.next_timer())
             .min(self.commons.device.next_timer())
     }
@@ -510,6 +520,7 @@ impl Engine {
             control::health::announce(&mut self.control(link), change);
         }
         self.commons.completions.run_timers(now);
+        self.send.run_timers(now);
         (self.initiator).run_timers(drained, &self.send, &mut self.peers, &self.commons);
         let (responder, mut below) = self.responder();
         responder.run_timers(&mut below);

@@ -3,6 +3,7 @@
 use std::fmt::Arguments;
 use std::sync::Arc;
 
+use crate::check::{Freedoms, Journal, Kind};
 use crate::counters::Tally;
 use crate::observe::{DeferredLog, LogLimit};
 use crate::time::Instant;
@@ -18,15 +19,16 @@ pub(crate) enum Topic {
     QueueFull,
     Access,
     Network,
-    Mistake,
 }
 
 pub(super) struct Report {
     pub(super) tally: Tally,
     /// The time of what is logged, and so the engine's.
     now: Instant,
-    limits: [LogLimit; Topic::Mistake as usize + 1],
+    limits: [LogLimit; Topic::Network as usize + 1],
     log: Arc<DeferredLog>,
+    /// Only under checking.
+    freedoms: Option<Box<Freedoms>>,
 }
 
 impl Report {
@@ -36,6 +38,7 @@ impl Report {
             now: Instant::START,
             limits: Default::default(),
             log,
+            freedoms: None,
         }
     }
 
@@ -51,12 +54,35 @@ impl Report {
         &self.log
     }
 
+    pub(super) fn set_checking(&mut self, journal: Journal, freedoms: Option<Freedoms>) {
+        self.log.set_journal(journal);
+        self.freedoms = freedoms.map(Box::new);
+    }
+
+    #[inline]
+    pub(super) fn is_checking(&self) -> bool {
+        self.freedoms.is_some()
+    }
+
+    #[inline]
+    pub(super) fn freedoms(&mut self) -> Option<&mut Freedoms> {
+        self.freedoms.as_deref_mut()
+    }
+
+    /// Reports a mistake or a hazard of the program's.
+    #[cold]
+    pub(super) fn found(&mut self, kind: Kind, message: Arguments<'_>) {
+        if let Some(journal) = self.log.journal().filter(|journal| !journal.allows(kind)) {
+            self.tally.count_finding(kind);
+            journal.note(kind, message);
+        }
+    }
+
     #[cold]
     pub(super) fn log(&mut self, topic: Topic, line: Arguments<'_>) {
         let now = self.now.since(Instant::START);
         self.limits[topic as usize].admit(now, |suppressed| match topic {
             Topic::Flush | Topic::QueueFull => self.log.info(suppressed, line),
-            Topic::Mistake => self.log.warn(suppressed, format_args!("mistake: {line}")),
             _ => self.log.warn(suppressed, line),
         });
     }

@@ -3,13 +3,15 @@
 //! A subscriber is foreign code. It may block on a full pipe, or call the library.
 
 use std::fmt::Arguments;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
+use crate::check::Journal;
+use crate::check::sanitizers::Hidden;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::{ArrayQueue, Mutex, thread};
 
@@ -31,6 +33,8 @@ pub(crate) struct DeferredLog {
     writer: Mutex<()>,
     /// A thread has been started to write them, and has yet to run.
     is_summoned: AtomicBool,
+    /// Its findings wait in the same way.
+    journal: OnceLock<Journal>,
 }
 
 impl DeferredLog {
@@ -39,7 +43,21 @@ impl DeferredLog {
             lines: ArrayQueue::new(CAPACITY),
             writer: Mutex::new(()),
             is_summoned: AtomicBool::new(false),
+            journal: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn set_journal(&self, journal: Journal) {
+        _ = self.journal.set(journal);
+    }
+
+    pub(crate) fn journal(&self) -> Option<&Journal> {
+        self.journal.get()
+    }
+
+    #[inline]
+    fn has_news(&self) -> bool {
+        !self.lines.is_empty() || self.journal().is_some_and(Journal::has_news)
     }
 
     pub(crate) fn warn(&self, suppressed: Option<u64>, text: Arguments<'_>) {
@@ -65,7 +83,7 @@ impl DeferredLog {
     /// Whether lines wait, and no thread is writing them.
     #[inline]
     fn needs_writer(&self) -> bool {
-        !self.lines.is_empty() && !self.writer.is_locked()
+        self.has_news() && !self.writer.is_locked()
     }
 
     /// Writes the lines that wait, unless another thread is doing so.
@@ -84,6 +102,9 @@ impl DeferredLog {
         if self.needs_writer() && !self.is_summoned.swap(true, SeqCst) {
             let log = self.clone();
             let write = move || {
+                let _hidden = Hidden::enter();
+                // Moved in here, it is dropped while the thread is still hidden.
+                let log = log;
                 log.is_summoned.store(false, SeqCst);
                 log.write();
             };
@@ -96,7 +117,7 @@ impl DeferredLog {
 
     /// Returns once all lines so far are written, or another thread is stuck in writing them.
     pub(crate) fn catch_up(&self) {
-        if !self.lines.is_empty() || self.writer.is_locked() {
+        if self.has_news() || self.writer.is_locked() {
             drop(self.writer.try_lock_for(PATIENCE));
             self.write();
         }
@@ -115,5 +136,6 @@ impl DeferredLog {
                 _ => tracing::warn!(target: "soft_urma", suppressed, "{text}"),
             }
         }
+        self.journal().into_iter().for_each(Journal::flush);
     }
 }

@@ -75,8 +75,9 @@ impl LiveCounts {
 
     fn add(&self, news: Tally) {
         let counts = self.own().map(Mapped::counts).unwrap_or_default();
-        for (count, new) in counts.iter().zip(news.values()) {
-            if new > 0 {
+        for ((count, new), name) in counts.iter().zip(news.values()).zip(Tally::NAMES) {
+            // The journal counts mistakes.
+            if new > 0 && !name.starts_with("mistake_") {
                 count.fetch_add(new, Relaxed);
             }
         }

@@ -57,7 +57,7 @@ impl SoftProvider {
 
     /// The sums over all the contexts that it has had.
     pub fn counters(&self) -> Counters {
-        self.0.state.lock().total().named()
+        self.0.state.lock().total().named_with(&self.0.journal)
     }
 
     /// The mistakes and hazards so far, each once for each place in the program.

@@ -11,6 +11,7 @@ use super::contexts::share_at;
 use super::plan::Seat;
 use super::shared::Shared;
 use crate::bonding::{Bond, Host, Member, Parts, Topology};
+use crate::check::Checker;
 use crate::context::Context;
 use crate::counters::Tally;
 use crate::engine::Setup;
@@ -86,6 +87,8 @@ fn open_engine(
     if let Some(mirror) = shared.live.mirror(share_at(&seat)) {
         context.set_mirror(mirror);
     }
+    let freedoms = running.checker.as_ref().map(Checker::freedoms);
+    context.set_checking(shared.journal.clone(), freedoms);
     running
         .contexts
         .add(context.clone(), seat, owner, &running.plan, &shared.layout);

@@ -101,17 +101,22 @@ fn full_queue_that_a_poll_will_free_is_no_mistake() {
 }
 
 #[test]
-fn jfc_too_small_for_its_queues() {
+fn jfc_too_small_for_its_queues_is_a_hazard() {
     let (program, _) = start_with(7, |_, _| {});
-    let line = "holds 7 records, but its queues can make 8";
-    is_named(&program, "mistake_jfc_too_small", &[line]);
+    assert_eq!(counted(&program), []);
+    assert_eq!(
+        program.provider.counters().get("hazard_jfc_may_overflow"),
+        Some(1)
+    );
+    let line = "hazard: JFC 1 holds 7 records, but its queues can make 8";
+    assert!(program.warnings()[0].contains(line));
 }
 
 #[test]
 fn jfc_that_overflows() {
     let (program, on) = start_with(2, |_, _| {});
     (0..4).for_each(|_| program.post(&on, Op::Nop, SIGNALLED).unwrap());
-    let lines = ["may overflow", "overflowed its depth of 2"];
+    let lines = ["overflowed its depth of 2"];
     is_named(&program, "mistake_jfc_too_small", &lines);
     assert_eq!(program.provider.counters().get("records_lost"), Some(2));
 }

@@ -1,6 +1,7 @@
 //! `docs/device.md` states what the device reports.
 
 use soft_urma::Profile;
+use soft_urma::check::Kind;
 use urma_provider_api::Provider;
 
 use crate::program::Program;
@@ -42,6 +43,14 @@ fn each_counter_has_a_row() {
     let mut described: Vec<_> = rows.iter().flat_map(|row| names(row[0])).collect();
     let counters = Program::start(Profile::Full).provider.counters();
     let mut counted: Vec<_> = counters.iter().map(|(name, _)| name).collect();
+    // The table of findings has the rest.
+    let is_checked = |name: &&str| {
+        Kind::ALL[6..]
+            .iter()
+            .any(|kind| kind.counter() == Some(name))
+    };
+    counted.retain(|name| !is_checked(name));
+    described.retain(|name| !is_checked(name));
     described.sort_unstable();
     counted.sort_unstable();
     assert_eq!(described, counted);

@@ -14,6 +14,11 @@ use urma_provider_api::*;
 
 const MEMORY: usize = 128 << 10;
 
+/// The `udma` profile registers only what starts on a page.
+#[derive(Clone)]
+#[repr(align(4096))]
+struct Page(#[expect(dead_code)] [u8; 4096]);
+
 #[derive(Clone, Default)]
 struct Log(Arc<Mutex<Vec<u8>>>);
 
@@ -31,7 +36,7 @@ pub(crate) struct Program {
     pub(crate) provider: SoftProvider,
     pub(crate) ops: Arc<dyn Ops>,
     /// After the provider, so that it outlives it.
-    memory: Vec<u64>,
+    memory: Vec<Page>,
     log: Log,
     /// The simulation has no threads, so this thread's subscriber sees every line.
     _subscribed: DefaultGuard,
@@ -63,7 +68,7 @@ impl Program {
         let ops = provider
             .create_context(&provider.devices().unwrap()[0], 0)
             .unwrap();
-        let memory = vec![0; MEMORY / 8];
+        let memory = vec![Page([0; 4096]); MEMORY / 4096];
         Self {
             provider,
             ops,

@@ -18,7 +18,11 @@ static void jfc_too_small(void)
     rig_t r = rig_open(URMA_TM_RM);
     urma_jfc_t *jfc = urma_create_jfc(r.ctx, &(urma_jfc_cfg_t){.depth = 2});
     urma_jfs_cfg_t cfg = send_cfg(jfc, URMA_TM_RM);
-    OK(urma_delete_jfs(urma_create_jfs(r.ctx, &cfg)));
+    urma_jfs_t *jfs = urma_create_jfs(r.ctx, &cfg);
+    urma_jfs_wr_t nop = {.opcode = URMA_OPC_NOP, .flag.bs.complete_enable = 1}, *bad;
+    for (int i = 0; i < 3; i++)
+        OK(urma_post_jfs_wr(jfs, &nop, &bad));
+    OK(urma_delete_jfs(jfs));
     OK(urma_delete_jfc(jfc));
     rig_close(r);
 }

@@ -13,6 +13,7 @@ use std::ops::Range;
 
 pub(super) use address::is_freed;
 pub use thread::{Hidden, acquire, release};
+pub use valgrind::is_under_valgrind;
 pub(super) use valgrind::{Quiet, define};
 
 /// Marks buffers as the device's, so that the program's own accesses are reported.

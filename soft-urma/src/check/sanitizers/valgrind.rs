@@ -2,11 +2,18 @@
 
 use std::ops::Range;
 
+const RUNNING_ON_VALGRIND: usize = 0x1001;
 const CHANGE_ERROR_DISABLEMENT: usize = 0x1801;
 const MEMCHECK: usize = (b'M' as usize) << 24 | (b'C' as usize) << 16;
 const MAKE_NO_ACCESS: usize = MEMCHECK;
 const MAKE_DEFINED: usize = MEMCHECK + 2;
 const MAKE_DEFINED_IF_ADDRESSABLE: usize = MEMCHECK + 11;
+
+/// Whether valgrind runs this process.
+#[inline]
+pub fn is_under_valgrind() -> bool {
+    request(RUNNING_ON_VALGRIND, 0, 0) != 0
+}
 
 pub(super) fn forbid(range: &Range<usize>) {
     request(MAKE_NO_ACCESS, range.start, range.len());
@@ -37,9 +44,10 @@ impl Drop for Quiet {
     }
 }
 
-/// Valgrind knows a request by rotations that add up to nothing.
+/// Valgrind knows a request by rotations that add up to nothing. Without it the answer is 0.
 #[inline]
-fn request(code: usize, first: usize, second: usize) {
+fn request(code: usize, first: usize, second: usize) -> usize {
+    let mut answer = 0_usize;
     let arguments = [code, first, second, 0, 0, 0];
     // SAFETY: the instructions leave each register as it was, and valgrind only reads `arguments`.
     #[cfg(target_arch = "x86_64")]
@@ -47,7 +55,7 @@ fn request(code: usize, first: usize, second: usize) {
         std::arch::asm!(
             "rol rdi, 3", "rol rdi, 13", "rol rdi, 61", "rol rdi, 51", "xchg rbx, rbx",
             in("rax") arguments.as_ptr(),
-            inout("rdx") 0_usize => _,
+            inout("rdx") answer,
             options(nostack),
         );
     }
@@ -58,9 +66,10 @@ fn request(code: usize, first: usize, second: usize) {
             "ror x12, x12, #3", "ror x12, x12, #13", "ror x12, x12, #51", "ror x12, x12, #61",
             "orr x10, x10, x10",
             in("x4") arguments.as_ptr(),
-            inout("x3") 0_usize => _,
+            inout("x3") answer,
             options(nostack),
         );
     }
-    let _ = arguments;
+    let _ = (arguments, &mut answer);
+    answer
 }

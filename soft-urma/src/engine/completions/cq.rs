@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 use urma_provider_api::{CrStatus, JfcHandle, JfceHandle, QueueHandle};
 
 use super::records::{Record, Records};
-use crate::engine::report::{Report, Topic};
+use crate::check::Kind;
+use crate::engine::report::Report;
 use crate::time::Instant;
 
 /// A program that rearms without ever waiting stops making events here.
@@ -40,6 +41,8 @@ pub(in crate::engine) struct Cq {
     solicited_at: u64,
     overflowed: bool,
     armed: Armed,
+    /// How many records had left when it was last armed, if some had not.
+    armed_late_at: Option<u64>,
     moderate_count: u16,
     moderate_period: Duration,
     /// Records since arming, whose event moderation holds back until `event_at`.
@@ -70,6 +73,7 @@ impl Cq {
             solicited_at: 0,
             overflowed: false,
             armed: Armed::No,
+            armed_late_at: None,
             moderate_count: 0,
             moderate_period: Duration::ZERO,
             held_records: 0,
@@ -121,11 +125,10 @@ impl Cq {
         }
         let (id, demand, capacity) = (self.id, self.demand, self.records.capacity());
         if demand > capacity as u64 && !std::mem::replace(&mut self.found_too_small, true) {
-            report.tally.mistake_jfc_too_small += 1;
             let line = format_args!(
-                "JFC {id} holds {capacity} records, but its queues can make {demand}, so it may overflow [JFC-6]"
+                "JFC {id} holds {capacity} records, but its queues can make {demand}, so it may overflow"
             );
-            report.log(Topic::Mistake, line);
+            report.found(Kind::JfcMayOverflow, line);
         }
     }
 
@@ -164,16 +167,14 @@ impl Cq {
         if std::mem::replace(&mut self.overflowed, true) {
             return Signal::Nothing;
         }
-        report.tally.mistake_jfc_too_small += 1;
         let (id, depth) = (self.id, self.records.capacity());
-        let line =
-            format_args!("JFC {id} overflowed its depth of {depth}, and is losing records [JFC-6]");
-        report.log(Topic::Mistake, line);
+        let line = format_args!("JFC {id} overflowed its depth of {depth}, and is losing records");
+        report.found(Kind::JfcTooSmall, line);
         Signal::FirstOverflow
     }
 
     /// Records that are still unread count as new (JFC-10).
-    pub(super) fn arm(&mut self, solicited_only: bool, now: Instant) -> Signal {
+    pub(super) fn arm(&mut self, solicited_only: bool, report: &mut Report) -> Signal {
         self.armed = match solicited_only && self.armed != Armed::ForAny {
             true => Armed::ForSolicited,
             false => Armed::ForAny,
@@ -183,9 +184,29 @@ impl Cq {
             Armed::ForAny => self.records.len(),
             _ => (self.solicited_at > self.taken()).into(),
         };
-        match unread {
-            0 => Signal::Nothing,
-            _ => self.moderate(u16::try_from(unread).unwrap_or(u16::MAX), now),
+        self.armed_late_at = (unread > 0).then(|| self.taken());
+        if unread == 0
+            || report
+                .freedoms()
+                .is_some_and(|freedoms| freedoms.take(Kind::NoLateEvent, 7))
+        {
+            return Signal::Nothing;
+        }
+        self.moderate(u16::try_from(unread).unwrap_or(u16::MAX), report.now())
+    }
+
+    pub(super) fn was_armed_late(&self) -> bool {
+        self.armed_late_at.is_some()
+    }
+
+    /// The program waits for its event, which a device may never raise for old records.
+    pub(super) fn check_wait(&mut self, report: &mut Report) {
+        if self.armed_late_at.take() == Some(self.taken()) {
+            let line = format_args!(
+                "JFC {} was armed with records unread, and not polled before this wait",
+                self.id
+            );
+            report.found(Kind::LateRearm, line);
         }
     }
 
@@ -244,11 +265,10 @@ impl Cq {
         let (id, owed) = (self.id, self.unacked_events);
         self.unacked_events = owed.saturating_sub(count.into());
         if u64::from(count) > owed {
-            report.tally.mistake_unacknowledged_events += 1;
             let line = format_args!(
-                "{count} events of JFC {id} were acknowledged and {owed} handed out; with liburma its deletion would hang [JFC-14]"
+                "{count} events of JFC {id} were acknowledged and {owed} handed out; with liburma its deletion would hang"
             );
-            report.log(Topic::Mistake, line);
+            report.found(Kind::UnacknowledgedEvents, line);
         }
     }
 }

@@ -21,6 +21,7 @@ use self::events::AsyncEvents;
 use super::agenda::Agenda;
 use super::report::Report;
 use super::table::Table;
+use crate::check::Kind;
 use crate::limits::MAX_QUEUES;
 use crate::time::Instant;
 
@@ -38,6 +39,8 @@ pub(crate) enum Bell {
 struct Jfce {
     events: VecDeque<CqKey>,
     users: u32,
+    /// Under checking: the JFCs that were armed with records unread, since the last wait.
+    armed_late: Vec<CqKey>,
 }
 
 pub(super) struct Completions {
@@ -47,6 +50,8 @@ pub(super) struct Completions {
     /// Descriptors behind which something has come or gone.
     bells: Vec<Bell>,
     moderated: Agenda<CqKey>,
+    /// Under checking: the records of one datagram's messages that may swap, and which are solicited.
+    unordered: Vec<(CqKey, Record, bool)>,
 }
 
 impl Completions {
@@ -57,6 +62,7 @@ impl Completions {
             async_events: AsyncEvents::default(),
             bells: Vec::new(),
             moderated: Agenda::new(),
+            unordered: Vec::new(),
         }
     }
 
@@ -89,15 +95,67 @@ impl Completions {
         solicited: bool,
         report: &mut Report,
     ) {
+        self.release_unordered(report);
+        self.push_now(key, record, solicited, report);
+    }
+
+    /// Keeps a record until the end of the datagram. Messages that share one were in flight together,
+    /// so no program can know their order.
+    pub(super) fn push_unordered(&mut self, key: CqKey, record: Record, solicited: bool) {
+        self.unordered.push((key, record, solicited));
+    }
+
+    #[inline]
+    pub(super) fn release_unordered(&mut self, report: &mut Report) {
+        if !self.unordered.is_empty() {
+            self.push_shuffled(report);
+        }
+    }
+
+    #[cold]
+    fn push_shuffled(&mut self, report: &mut Report) {
+        let mut records = std::mem::take(&mut self.unordered);
+        if let Some(freedoms) = report.freedoms() {
+            let first = freedoms.pick(Kind::ReceiveRecordOrder, records.len());
+            records[..=first].reverse();
+        }
+        for (key, record, solicited) in records {
+            self.push_now(key, record, solicited, report);
+        }
+    }
+
+    #[inline(always)]
+    fn push_now(&mut self, key: CqKey, record: Record, solicited: bool, report: &mut Report) {
         match self.cqs[key].push(record, solicited, report) {
             Signal::Nothing => {}
             signal => self.pass_on(key, signal),
         }
     }
 
-    pub(super) fn arm(&mut self, key: CqKey, solicited_only: bool, now: Instant) {
-        let signal = self.cqs[key].arm(solicited_only, now);
+    pub(super) fn arm(&mut self, key: CqKey, solicited_only: bool, report: &mut Report) {
+        let cq = &mut self.cqs[key];
+        let signal = cq.arm(solicited_only, report);
+        if report.is_checking()
+            && cq.was_armed_late()
+            && let Some(jfce) = cq.jfce().and_then(|jfce| self.jfces.find_mut(jfce))
+            && !jfce.armed_late.contains(&key)
+        {
+            jfce.armed_late.push(key);
+        }
         self.pass_on(key, signal);
+    }
+
+    pub(super) fn check_wait(&mut self, jfce: JfceHandle, report: &mut Report) {
+        for key in self
+            .jfces
+            .find_mut(jfce)
+            .into_iter()
+            .flat_map(|jfce| jfce.armed_late.drain(..))
+        {
+            if let Some(cq) = self.cqs.get_mut(key) {
+                cq.check_wait(report);
+            }
+        }
     }
 
     fn pass_on(&mut self, key: CqKey, signal: Signal) {
@@ -277,7 +335,7 @@ mod tests {
         let jfce = commons.completions.create_jfce().unwrap();
         let key = commons.completions.add_test_cq(8, Some(jfce));
         commons.completions[key].set_moderation(Some(3), Some(period));
-        commons.completions.arm(key, false, Instant::START);
+        commons.completions.arm(key, false, &mut commons.report);
         push(&mut commons, key);
 
         let completions = &mut commons.completions;

@@ -13,8 +13,10 @@ pub(crate) fn delete_jfce(control: &mut Control<'_>, jfce: JfceHandle) -> Result
 }
 
 pub(crate) fn rearm(control: &mut Control<'_>, jfc: JfcHandle, solicited_only: bool) -> Result<()> {
-    let (key, now) = (control.objects.jfcs.live(jfc)?, control.commons.now());
-    control.commons.completions.arm(key, solicited_only, now);
+    let (key, commons) = (control.objects.jfcs.live(jfc)?, &mut *control.commons);
+    commons
+        .completions
+        .arm(key, solicited_only, &mut commons.report);
     Ok(())
 }
 
@@ -24,10 +26,9 @@ pub(crate) fn take_jfc_events(
     jfcs: &mut [JfcHandle],
 ) -> Result<usize> {
     let most = jfcs.len().min(control.commons.limits.events_per_wait);
-    control
-        .commons
-        .completions
-        .take_jfc_events(jfce, &mut jfcs[..most])
+    let commons = &mut *control.commons;
+    commons.completions.check_wait(jfce, &mut commons.report);
+    commons.completions.take_jfc_events(jfce, &mut jfcs[..most])
 }
 
 pub(crate) fn ack_jfc_events(control: &mut Control<'_>, jfc: JfcHandle, count: u32) -> Result<()> {

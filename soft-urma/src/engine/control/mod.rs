@@ -28,9 +28,9 @@ use super::commons::Commons;
 use super::initiator::Initiator;
 use super::peers::Peers;
 use super::recv::RecvQueues;
-use super::report::Topic;
 use super::responder::{Below, Responder};
 use super::send::SendQueues;
+use crate::check::Kind;
 use crate::limits::Feature;
 use crate::net::Link;
 
@@ -104,8 +104,15 @@ impl Control<'_> {
             )));
         }
         let token = token.unwrap_or_default();
-        if let Err(withheld) = self.commons.limits.check_token_is_sent(policy, token) {
-            (self.commons.report).log(Topic::Call, format_args!("{}", withheld.reason()));
+        if self
+            .commons
+            .limits
+            .check_token_is_sent(policy, token)
+            .is_err()
+        {
+            let line =
+                format_args!("the importer's token_policy is NONE, so its token is not sent");
+            self.commons.report.found(Kind::TokenNotSent, line);
             return Ok(Token::default());
         }
         Ok(token)

@@ -6,11 +6,12 @@ use urma_provider_api::{
 };
 
 use super::{Control, check_token_policy};
+use crate::check::Kind;
 use crate::engine::memory::Segment;
-use crate::engine::report::Topic;
 use crate::limits::Feature;
 use crate::memory::Region;
 
+const DEVICE_PAGE: u64 = 4096;
 const VALID_ACCESS: [Access; 4] = [
     Access::LOCAL_ONLY,
     Access::READ,
@@ -36,6 +37,10 @@ pub(crate) fn register(
         )));
     }
     check_token_policy(cfg.token_policy)?;
+    if !va.is_multiple_of(DEVICE_PAGE) {
+        let refusal = control.commons.limits.require(Feature::UnalignedSegments);
+        refusal.map_err(|why| Error::invalid(format!("va is {va:#x}, but {}", why.reason())))?;
+    }
     if cfg.flags.contains(SegFlags::DSVA) {
         return Err(Error::invalid(
             "dsva is set, but the software device shares no address space between hosts",
@@ -80,11 +85,8 @@ pub(crate) fn unregister(control: &mut Control<'_>, seg: SegHandle) -> Result<()
     if segment.has_users()
         && let Some(user) = control.send.user_of(seg)
     {
-        control.commons.report.tally.mistake_unregistered_in_use += 1;
-        control.commons.report.log(
-            Topic::Mistake,
-            format_args!("the segment at {start:#x} was unregistered under {user} [SEG-13]"),
-        );
+        let line = format_args!("the segment at {start:#x} was unregistered under {user}");
+        control.commons.report.found(Kind::UnregisteredInUse, line);
     }
     control.peers.end_loans(seg, &control.commons.segments);
     control.commons.segments.remove(seg)

@@ -321,6 +321,7 @@ impl RecvQueues {
             (_, value) => cr.imm_data = value,
         }
         delivery.solicited = message.solicited != 0;
+        delivery.is_unordered = message.ordered == 0;
 
         let fault = match commons.device.fail(OpKind::Recv) {
             Some(status) => Some((Failure::Injected(status), Refusal::Other)),

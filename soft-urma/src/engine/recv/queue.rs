@@ -8,14 +8,18 @@ use urma_provider_api::{
     RecvWr, Result, Status,
 };
 
+use crate::check::Kind;
 use crate::engine::commons::Commons;
 use crate::engine::completions::{CqKey, Credit, Polled, Record};
 use crate::engine::failure::Failure;
 use crate::engine::memory::{Buffers, Guard, Segments, total_len};
-use crate::engine::report::{Report, Topic};
+use crate::engine::report::Report;
 use crate::limits::Limit;
 use crate::wire::Refusal;
 use crate::wire::frame::Message;
+
+/// Under checking, a message may take any of this many of the oldest receives.
+const MAX_CHOICES: usize = 64;
 
 /// A posted receive.
 pub(super) struct Receive {
@@ -63,6 +67,8 @@ pub(super) struct Delivery {
     pub(super) cq: CqKey,
     pub(super) cr: Cr,
     pub(super) solicited: bool,
+    /// Its sender has not asked for `comp_order`.
+    pub(super) is_unordered: bool,
 }
 
 pub(in crate::engine) struct RecvQueue {
@@ -195,10 +201,17 @@ impl RecvQueue {
         }
     }
 
-    /// The oldest receive, which must come back to be [completed](Self::complete) or put back.
+    /// The next receive, which must come back to be [completed](Self::complete) or put back.
     #[inline(always)]
     pub(super) fn take(&mut self, commons: &mut Commons) -> Option<Receive> {
-        let receive = self.receives.pop_front()?;
+        let receive = match commons.report.freedoms() {
+            None => self.receives.pop_front(),
+            Some(freedoms) => {
+                let choices = self.receives.len().min(MAX_CHOICES);
+                self.receives
+                    .remove(freedoms.pick(Kind::ReceiveChoice, choices))
+            }
+        }?;
         self.taken += 1;
         self.check_threshold(commons);
         Some(receive)
@@ -220,6 +233,7 @@ impl RecvQueue {
             cq: self.cq,
             cr,
             solicited: false,
+            is_unordered: false,
         }
     }
 
@@ -235,6 +249,7 @@ impl RecvQueue {
             cq,
             mut cr,
             solicited,
+            is_unordered,
         } = delivery;
         self.taken -= 1;
         cr.user_ctx = receive.user_ctx;
@@ -258,9 +273,12 @@ impl RecvQueue {
             polled: self.polled.clone(),
             credit: Credit::OneSlot,
         };
-        commons
-            .completions
-            .push(cq, record, solicited, &mut commons.report);
+        match is_unordered && commons.report.is_checking() {
+            true => commons.completions.push_unordered(cq, record, solicited),
+            false => commons
+                .completions
+                .push(cq, record, solicited, &mut commons.report),
+        }
         commons.pools.recycle(receive.buffers.unwrap_or_default());
     }
 
@@ -272,12 +290,11 @@ impl RecvQueue {
             format_args!("JFR {id}: the receive with user_ctx {user_ctx:#x} failed with {failure}");
         report.log(failure.topic(), line);
         if failure == Failure::Unregistered && receive.buffers.is_ok() {
-            report.tally.mistake_unregistered_in_use += 1;
             let line = format_args!(
                 "a segment was unregistered under a posted receive of JFR {id} \
-                 (user_ctx {user_ctx:#x}), and a message came for it [SEG-13]"
+                 (user_ctx {user_ctx:#x}), and a message came for it"
             );
-            report.log(Topic::Mistake, line);
+            report.found(Kind::UnregisteredInUse, line);
         }
     }
 

@@ -17,10 +17,12 @@ use slotmap::SlotMap;
 use urma_provider_api::{ContextTag, Cr, JettyState, ListError, SegHandle, SendWr, TargetHandle};
 pub(super) use wqe::{Work, Wqe};
 
+use super::agenda::Agenda;
 use super::commons::Commons;
 use super::failure::Failure;
 use super::report::Report;
 use crate::memory::InlineSource;
+use crate::time::Instant;
 
 slotmap::new_key_type! { pub(crate) struct SqKey; }
 
@@ -36,6 +38,8 @@ pub(super) struct SendQueues {
     imports: Imports,
     /// Queues that may have requests to start, or records to make.
     stirred: Vec<SqKey>,
+    /// Queues that hold requests back, under checking.
+    holding: Agenda<SqKey>,
 }
 
 impl SendQueues {
@@ -44,6 +48,7 @@ impl SendQueues {
             queues: SlotMap::default(),
             imports: Imports::new(tag),
             stirred: Vec::new(),
+            holding: Agenda::new(),
         }
     }
 
@@ -63,6 +68,7 @@ impl SendQueues {
     /// Its requests must no longer be with the initiator, here and in [`empty`](Self::empty).
     pub(super) fn remove(&mut self, key: SqKey, commons: &mut Commons) {
         self.empty(key, commons);
+        self.holding.cancel(key);
         self.stirred.retain(|&stirred| stirred != key);
         if let Some(queue) = self.queues.remove(key) {
             queue.detach(commons);
@@ -137,7 +143,22 @@ impl SendQueues {
 
     #[inline]
     pub(super) fn make_records(&mut self, key: SqKey, commons: &mut Commons) {
-        self.queues[key].make_records(commons);
+        let queue = &mut self.queues[key];
+        queue.make_records(commons);
+        if let Some(at) = queue.next_release() {
+            self.holding.bring_forward(key, at);
+        }
+    }
+
+    #[inline]
+    pub(super) fn next_timer(&self) -> Instant {
+        self.holding.next()
+    }
+
+    pub(super) fn run_timers(&mut self, now: Instant) {
+        while let Some(key) = self.holding.pop_due(now) {
+            self.stir(key);
+        }
     }
 }
 

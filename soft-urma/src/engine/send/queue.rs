@@ -13,12 +13,14 @@ use super::admit::Admission;
 use super::imports::{Destination, Imports};
 use super::order::UnderWay;
 use super::wqe::Wqe;
+use crate::check::{Holds, Kind, Turn};
 use crate::engine::commons::Commons;
 use crate::engine::completions::{CqKey, Credit, Polled, Record};
 use crate::engine::failure::Failure;
 use crate::engine::report::{Report, Topic};
 use crate::limits::Feature;
 use crate::memory::InlineSource;
+use crate::time::Instant;
 
 /// Requests are numbered from the last emptying: `first <= started <= posted()`.
 pub(in crate::engine) struct SendQueue {
@@ -34,6 +36,8 @@ pub(in crate::engine) struct SendQueue {
     first: u64,
     started: u64,
     under_way: UnderWay,
+    /// Only under checking.
+    liberties: Option<Box<Liberties>>,
     polled: Arc<Polled>,
     /// How many slots the records made or promised so far will free.
     promised_slots: u64,
@@ -41,6 +45,18 @@ pub(in crate::engine) struct SendQueue {
     /// The markers of these moves come once all that has started has its record (ST-8, ST-9).
     owes_suspend_marker: bool,
     owes_error_marker: bool,
+}
+
+/// How many requests are looked through for one whose record may come early.
+const MAX_OVERTAKEN: usize = 32;
+
+/// Where a queue has left the order of posting.
+#[derive(Default)]
+struct Liberties {
+    /// Requests below `started` that have yet to start.
+    holds: Holds,
+    /// Requests from `first` on that have had their record.
+    recorded: Vec<u64>,
 }
 
 impl SendQueue {
@@ -56,6 +72,7 @@ impl SendQueue {
             first: 0,
             started: 0,
             under_way: UnderWay::default(),
+            liberties: None,
             polled: Arc::default(),
             promised_slots: 0,
             markers_made: 0,
@@ -99,7 +116,8 @@ impl SendQueue {
     }
 
     pub(super) fn attach(&self, commons: &mut Commons) {
-        commons.completions[self.cq].attach(self.id, self.cfg.depth, &mut commons.report);
+        let records = self.cfg.depth + u32::from(commons.report.is_checking()); // With its marker.
+        commons.completions[self.cq].attach(self.id, records, &mut commons.report);
     }
 
     pub(super) fn detach(&self, commons: &mut Commons) {
@@ -139,12 +157,11 @@ impl SendQueue {
                 "the send queue is full; poll its JFC to free slots [POST-3]",
             );
         }
-        report.tally.mistake_unsignalled_queue_full += 1;
         let line = format_args!(
-            "{self} is full of unsignalled requests, which no poll will ever free; signal one in every {} [POST-5]",
+            "{self} is full of unsignalled requests, which no poll will ever free; signal one in every {}",
             self.cfg.depth
         );
-        report.log(Topic::Mistake, line);
+        report.found(Kind::UnsignalledQueueFull, line);
         Error::new(
             Status::ENOMEM,
             "the send queue is full of unsignalled requests, whose slots only a signalled one frees [POST-5]",
@@ -155,20 +172,60 @@ impl SendQueue {
     /// place where a request is chosen. Those that go nowhere end here.
     #[inline]
     pub(super) fn next_to_start(&mut self, report: &mut Report) -> Option<u64> {
-        while self.state == JettyState::Ready {
-            let number = self.started;
-            let wqe = self.wqes.get_mut((number - self.first) as usize)?;
-            if !self.under_way.lets_start(wqe, self.cfg.flags) {
-                break;
-            }
-            self.started += 1;
+        loop {
+            let number = match report.is_checking() {
+                false => self.next_in_order().inspect(|_| self.started += 1)?,
+                true => self.next_in_any_order(report)?,
+            };
+            let wqe = &mut self.wqes[(number - self.first) as usize];
             self.under_way.add(wqe);
-            match wqe.take_local_result() {
+            // A request that was held may find its queue in ERROR.
+            let flushed = (self.state == JettyState::Error).then_some(Err(Failure::Flushed));
+            match flushed.or_else(|| wqe.take_local_result()) {
                 Some(result) => self.finish(number, result, report),
                 None => return Some(number),
             }
         }
-        None
+    }
+
+    #[inline]
+    fn next_in_order(&self) -> Option<u64> {
+        let wqe = self.wqes.get((self.started - self.first) as usize)?;
+        let may_start =
+            self.state == JettyState::Ready && self.under_way.lets_start(wqe, self.cfg.flags);
+        may_start.then_some(self.started)
+    }
+
+    #[cold]
+    fn next_in_any_order(&mut self, report: &mut Report) -> Option<u64> {
+        // A queue that has left READY holds nothing back.
+        let now = if self.state == JettyState::Ready {
+            report.now()
+        } else {
+            Instant::NEVER
+        };
+        if let Some(number) = self.liberties.get_or_insert_default().holds.release(now) {
+            return Some(number);
+        }
+        loop {
+            let number = self.next_in_order()?;
+            let ties = self.wqe(number).ties();
+            let holds = &mut self.liberties.as_mut()?.holds;
+            match holds.decide(number, ties, &self.cfg, report.freedoms()?, now) {
+                Turn::Waits => return None,
+                Turn::IsHeld => self.started += 1,
+                Turn::Starts => {
+                    self.started += 1;
+                    return Some(number);
+                }
+            }
+        }
+    }
+
+    /// When a request that is held back may start.
+    #[inline]
+    pub(super) fn next_release(&self) -> Option<Instant> {
+        self.liberties.as_ref()?.holds.next_release()
     }
 
     /// Notes how a request ended. Its record waits for [`make_records`](Self::make_records).
@@ -210,8 +267,16 @@ impl SendQueue {
         while let Some(wqe) = self.wqes.front()
             && let Some(status) = wqe.outcome()
         {
-            if status != CrStatus::SUCCESS || wqe.has(WrFlags::SIGNALLED) {
-                let slots = self.first + 1;
+            let recorded = self
+                .liberties
+                .as_ref()
+                .map_or(&[][..], |liberties| &liberties.recorded);
+            if recorded.contains(&self.first) {
+                let first = self.first;
+                (self.liberties.iter_mut())
+                    .for_each(|liberties| liberties.recorded.retain(|&number| number != first));
+            } else if status != CrStatus::SUCCESS || wqe.has(WrFlags::SIGNALLED) {
+                let slots = self.first + 1 + recorded.len() as u64;
                 self.push(
                     self.record_of(wqe, status),
                     Credit::SlotsUpTo(slots),
@@ -221,9 +286,40 @@ impl SendQueue {
             }
             self.retire(commons);
         }
+        if self.liberties.is_some() && self.cfg.flags.contains(JfsFlags::OUTORDER_COMP) {
+            self.make_early_records(commons);
+        }
         if self.owes_marker() && self.first == self.started {
             self.make_markers(commons);
         }
+    }
+
+    /// Lets records overtake those of signalled requests that have not ended (ORD-5).
+    #[cold]
+    fn make_early_records(&mut self, commons: &mut Commons) {
+        let Some(mut liberties) = self.liberties.take() else {
+            return;
+        };
+        let signalled = self
+            .wqes
+            .iter()
+            .take(MAX_OVERTAKEN)
+            .take_while(|wqe| wqe.has(WrFlags::SIGNALLED));
+        for (number, wqe) in (self.first..).zip(signalled) {
+            if wqe.outcome() == Some(CrStatus::SUCCESS)
+                && !liberties.recorded.contains(&number)
+                && (commons.report.freedoms())
+                    .is_some_and(|freedoms| freedoms.take(Kind::SendRecordOrder, 8))
+            {
+                liberties.recorded.push(number);
+                self.push(
+                    self.record_of(wqe, CrStatus::SUCCESS),
+                    Credit::OneSlot,
+                    commons,
+                );
+            }
+        }
+        self.liberties = Some(liberties);
     }
 
     fn owes_marker(&self) -> bool {

@@ -4,6 +4,7 @@ use std::fmt;
 
 use urma_provider_api::{CrStatus, JettyId, PlaceOrder, SendWr, WrFlags};
 
+use crate::check::Ties;
 use crate::engine::commons::Commons;
 use crate::engine::failure::Failure;
 use crate::engine::memory::Buffers;
@@ -92,6 +93,18 @@ impl Wqe {
 
     pub(super) fn fetches(&self) -> bool {
         self.work().is_some_and(|work| work.request.fetches())
+    }
+
+    pub(super) fn ties(&self) -> Ties {
+        Ties {
+            flags: self.flags,
+            place_order: self.place_order,
+            target: self.work().map(|work| work.to),
+            fetches: self.fetches(),
+            takes_receive: self
+                .work()
+                .is_some_and(|work| work.request.message().is_some()),
+        }
     }
 
     /// How it ends without going anywhere, if it does.

@@ -155,6 +155,11 @@ impl Draft {
             buffers.gather(offset, len, self.min_loan, segments, &mut self.packet.bytes);
     }
 
+    /// Has every payload copied, since only a copy survives memory that has gone.
+    pub(in crate::engine) fn forbid_loans(&mut self) {
+        self.min_loan = u32::MAX;
+    }
+
     pub(in crate::engine) fn add_piece(&mut self, piece: Piece, segments: &Segments) {
         self.add_buffers(&Buffers::One(piece), 0, piece.len, segments);
     }
