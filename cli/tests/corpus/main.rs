@@ -17,7 +17,6 @@ use catch::Catch;
 use corpus::{Build, Corpus, Level};
 
 #[test]
-#[ignore = "the checker is not complete"]
 fn at_least_95_in_100_bugs_are_caught() {
     let corpus = Corpus::new();
     let catches = corpus.each_trial(|trial| {

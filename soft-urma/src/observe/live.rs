@@ -76,7 +76,7 @@ impl LiveCounts {
     fn add(&self, news: Tally) {
         let counts = self.own().map(Mapped::counts).unwrap_or_default();
         for ((count, new), name) in counts.iter().zip(news.values()).zip(Tally::NAMES) {
-            // The journal counts mistakes.
+            // Findings come by name, from the journal, which has them all.
             if new > 0 && !name.starts_with("mistake_") {
                 count.fetch_add(new, Relaxed);
             }

@@ -112,7 +112,7 @@ impl SoftProvider {
 
     /// A forked child finds the provider started, as with liburma, but with none of the contexts.
     fn restart_if_forked(&self) {
-        if self.0.state.lock().forget_parent() {
+        if self.0.state.lock().forget_parent(&self.0.journal) {
             _ = self.logged("init", self.start(&InitAttr::default()));
         }
     }
@@ -247,7 +247,7 @@ impl Provider for SoftProvider {
             _ = self.close(tag);
         }
         let mut state = self.0.state.lock();
-        state.forget_parent();
+        state.forget_parent(&self.0.journal);
         if let Some(running) = state.running.take() {
             self.0.write_stats(&mut state, running.has_stats);
         }

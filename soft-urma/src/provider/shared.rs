@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use urma_provider_api::{Error, Result, Status};
+use urma_provider_api::{Counters, Error, Result, Status};
 
 use super::contexts::Contexts;
 use super::plan::Plan;
@@ -35,7 +35,7 @@ pub(super) struct State {
     /// The counts of closed contexts, and the provider's own.
     pub(super) tally: Tally,
     /// How much of the total the stats file has.
-    pub(super) written: Tally,
+    pub(super) written: Counters,
     log_limit: LogLimit,
 }
 
@@ -148,13 +148,16 @@ impl Shared {
         let Some(path) = &self.config.stats else {
             return;
         };
-        let total = state.total();
-        let news = total.minus(std::mem::replace(&mut state.written, total));
+        let total = state.total().named_with(&self.journal);
+        let earlier = |name| state.written.get(name).unwrap_or(0);
+        let growth = |(name, count): (_, u64)| (name, count.saturating_sub(earlier(name)));
+        let news: Counters = total.iter().map(growth).collect();
+        state.written = total;
         self.live.clear();
-        if has_line && news == Tally::default() {
+        if has_line && news.iter().all(|(_, count)| count == 0) {
             return;
         }
-        if let Err(error) = observe::append_stats(path, &news.named()) {
+        if let Err(error) = observe::append_stats(path, &news) {
             observe::say(format_args!(
                 "cannot write the counters to `{}`: {error}",
                 path.display()
@@ -175,12 +178,12 @@ impl State {
     }
 
     /// In a forked child, lets go of what its parent runs. Returns whether there was any.
-    pub(super) fn forget_parent(&mut self) -> bool {
+    pub(super) fn forget_parent(&mut self, journal: &Journal) -> bool {
         let inherited = (self.running).take_if(|running| running.pid != std::process::id());
         // Its contexts go on in the parent, and their locks may have been held at the fork.
         let was_inherited = inherited.map(std::mem::forget).is_some();
         if was_inherited {
-            self.written = self.tally;
+            self.written = self.tally.named_with(journal);
         }
         was_inherited
     }
