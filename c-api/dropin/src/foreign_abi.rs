@@ -6,11 +6,16 @@ use std::slice::from_raw_parts;
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
 use urma_abi::Abi;
 
-const DT_HASH: u64 = 4;
+const DT_PLTRELSZ: u64 = 2;
 const DT_STRTAB: u64 = 5;
 const DT_SYMTAB: u64 = 6;
-const DT_GNU_HASH: u64 = 0x6fff_fef5;
+const DT_RELA: u64 = 7;
+const DT_RELASZ: u64 = 8;
+const DT_JMPREL: u64 = 23;
 const STB_GLOBAL: u8 = 1;
+
+/// An `Elf64_Rela`. The high half of its second word is the index of its symbol.
+type Relocation = [u64; 3];
 
 /// How the note starts that `urma sdk`'s headers leave, and the room for the ABI's name after it.
 const NOTE: &[u8] = b"\x0a\0\0\0\x08\0\0\0\x01\0\0\0soft-urma\0\0\0";
@@ -92,27 +97,34 @@ unsafe fn collect_imports(object: &dl_phdr_info, names: &mut Vec<String>) -> Opt
             .iter()
             .find(|header| header.p_type == libc::PT_DYNAMIC)?;
         let dynamic = object.dlpi_addr.wrapping_add(dynamic.p_vaddr) as *const [u64; 2];
-        let table = |wanted| {
+        let value = |wanted| {
             let mut entries = (0..)
                 .map(|i| *dynamic.add(i))
                 .take_while(|&[tag, _]| tag != 0);
-            let [_, address] = entries.find(|&[tag, _]| tag == wanted)?;
-            // The loader has made these addresses absolute, unless their section is read-only.
-            Some(match address < object.dlpi_addr {
-                true => object.dlpi_addr + address,
-                false => address,
-            })
+            entries.find_map(|[tag, value]| (tag == wanted).then_some(value))
         };
-        // The second word counts all symbols in one table; in GNU's, those that precede the hashed
-        // ones, which is where the linker puts imports.
-        let hash = table(DT_HASH).or_else(|| table(DT_GNU_HASH))? as *const u32;
+        // The loader has made these addresses absolute, unless their section is read-only.
+        let table = |wanted| match value(wanted)? {
+            address if address < object.dlpi_addr => Some(object.dlpi_addr + address),
+            address => Some(address),
+        };
         let symbols = table(DT_SYMTAB)? as *const Elf64_Sym;
         let strings = table(DT_STRTAB)? as *const c_char;
-        for symbol in from_raw_parts(symbols, *hash.add(1) as usize) {
-            // A weak import is how a program serves several ABIs on purpose.
-            if symbol.st_shndx == 0 && symbol.st_info >> 4 == STB_GLOBAL {
-                let name = CStr::from_ptr(strings.add(symbol.st_name as usize)).to_string_lossy();
-                names.extend(name.starts_with("urma_").then(|| name.into_owned()));
+        // Each import has a relocation. Nothing counts the symbols of an object that exports none,
+        // as most programs on aarch64 do.
+        for (start, size) in [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)] {
+            let (Some(start), Some(size)) = (table(start), value(size)) else {
+                continue;
+            };
+            for index in 0..size as usize / size_of::<Relocation>() {
+                let [_, info, _] = *(start as *const Relocation).add(index);
+                let symbol = &*symbols.add((info >> 32) as usize);
+                // A weak import is how a program serves several ABIs on purpose.
+                if symbol.st_shndx == 0 && symbol.st_info >> 4 == STB_GLOBAL {
+                    let name = CStr::from_ptr(strings.add(symbol.st_name as usize));
+                    let name = name.to_string_lossy();
+                    names.extend(name.starts_with("urma_").then(|| name.into_owned()));
+                }
             }
         }
     }

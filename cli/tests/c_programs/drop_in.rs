@@ -6,7 +6,7 @@ use std::process::Command;
 use urma_abi::Abi;
 
 use crate::function_table::all_functions;
-use crate::support::{GREETING, Sdk, succeed, text, urma};
+use crate::support::{GREETING, Sdk, in_repository, succeed, text, urma};
 
 #[test]
 fn the_quick_start_runs_without_a_warning_in_each_abi() {
@@ -151,9 +151,10 @@ fn a_program_built_with_the_sdk_of_another_abi_is_named() {
 #[test]
 fn a_program_built_with_upstreams_headers_is_named_by_its_imports_or_its_structs() {
     let (current, b081) = (Sdk::new(Abi::Current), Sdk::new(Abi::B081));
-    let build = |sdk: &Sdk, name: &str| {
+    let build = |sdk: &Sdk, name: &str, flags: &[&str]| {
+        let source = in_repository(&format!("cli/tests/c_programs/c/{name}.c"));
+        let program = sdk.build(&source, flags);
         // Upstream's headers leave no note.
-        let program = sdk.program(name);
         succeed(
             Command::new("objcopy")
                 .args(["-R", ".note.soft-urma"])
@@ -162,11 +163,10 @@ fn a_program_built_with_upstreams_headers_is_named_by_its_imports_or_its_structs
         program
     };
     let case = ["perf_counts_calls_while_it_runs"];
-    assert_foreign(
-        &build(&current, "drop_in"),
-        &case,
-        Abi::V25_12,
-        "it imports urma_",
-    );
-    assert_foreign(&build(&b081, "foreign"), &[], Abi::Current, "tp_type");
+    // The second program exports no symbol, as is usual on aarch64. The third has no PLT.
+    for flags in [&[][..], &["-fPIC", "-no-pie"], &["-fno-plt"]] {
+        let program = build(&current, "drop_in", flags);
+        assert_foreign(&program, &case, Abi::V25_12, "it imports urma_");
+    }
+    assert_foreign(&build(&b081, "foreign", &[]), &[], Abi::Current, "tp_type");
 }
