@@ -95,6 +95,31 @@ fn add_keys(path: &str, value: &Value, facts: &mut Facts) {
     facts.insert(format!("{path} is {kind}"));
 }
 
+pub(crate) fn stored_devices_open_as_a_machine(release: &Release) {
+    let mut command = urma(&["devices", "--json", "--provider", "soft", "--machine"]);
+    let output = succeed(command.arg(release.path("devices.json")));
+    let today: Value = text(&output.stdout).parse().unwrap();
+    let stored: Value = release.read("devices.json").parse().unwrap();
+    assert_within(&stored["devices"], &today["devices"], "devices");
+}
+
+/// Today's objects may have more keys.
+fn assert_within(stored: &Value, today: &Value, path: &str) {
+    match (stored, today) {
+        (Value::Object(members), _) => {
+            for (key, member) in members {
+                assert_within(member, &today[key], &format!("{path}.{key}"));
+            }
+        }
+        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
+            for (item, other) in items.iter().zip(others) {
+                assert_within(item, other, &format!("{path}[]"));
+            }
+        }
+        _ => assert_eq!(stored, today, "{path}"),
+    }
+}
+
 /// Help only lists the flags and variables. This uses them, with the values that they took.
 pub(crate) fn a_users_script_runs(release: &Release) {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();

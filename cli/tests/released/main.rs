@@ -38,6 +38,7 @@ const GUARDS: &[Guard] = guards![
     capture::every_field_is_still_shown["tshark"],
     commands::every_command_flag_and_variable_remains,
     commands::every_json_key_remains,
+    commands::stored_devices_open_as_a_machine,
     commands::a_users_script_runs,
     descriptors::stored_queues_import_and_take_messages,
     descriptors::a_stored_segment_imports,
