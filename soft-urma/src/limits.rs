@@ -365,10 +365,11 @@ impl Limits {
             cap.um_tp_cap = TpTypes::UTP;
         }
         // UMQ and URPC look for an entry with exactly the one type that they want. Programs
-        // take 0 and 4 to be RTP, and 6 to be CTP (CAP-8). udma has no entry for UTP (CAP-7).
+        // take 0 and 4 to be RTP, and 6 to be CTP (CAP-8). udma has no entry for UTP (CAP-7),
+        // and UMQ's tests miscount one that comes before the first for CTP.
         cap.priority_info = std::array::from_fn(|priority| {
             let tp_types = match priority {
-                5 if self.reports_path_types => TpTypes::UTP,
+                7 if self.reports_path_types => TpTypes::UTP,
                 5..8 => TpTypes::CTP,
                 _ => TpTypes::RTP,
             };
