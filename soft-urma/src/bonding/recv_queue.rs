@@ -206,7 +206,7 @@ impl RecvQueue {
             let (header, value) = Header::unpack(cr.imm_data, shared.settings.msn);
             let via = cr.remote_id;
             let host = translate(via.eid, lane.member.eid, shared.eid);
-            cr.remote_id = JettyId::new(host, via.uasid, header.sender.into());
+            cr.remote_id = JettyId::new(host, 0, header.sender.into());
             cr.opcode = Some(header.opcode);
             cr.imm_data = value;
             if let Some(msn) = header

@@ -77,6 +77,7 @@ impl Segments {
         let listing = listing_of(&members);
         let mut seg = listing[0].1;
         seg.eid = directory.ops().info().eid;
+        seg.uasid = 0;
         seg.token_id = directory.take_token_id();
         let record = Record::of_seg(&listing, cfg.token_policy);
         let listed = directory.publish(Subject::Seg(seg.token_id), record);

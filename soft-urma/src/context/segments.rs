@@ -44,13 +44,13 @@ impl SegmentOps for Context {
     }
 
     fn alloc_token_id(&self) -> Result<TokenIdInfo> {
-        self.runner
-            .control("alloc_token_id", segment::alloc_token_id)
+        self.alloc_token_id_ex(TokenIdFlags::empty())
     }
 
-    /// Any token id may be shared.
-    fn alloc_token_id_ex(&self, _: TokenIdFlags) -> Result<TokenIdInfo> {
-        self.alloc_token_id()
+    fn alloc_token_id_ex(&self, flags: TokenIdFlags) -> Result<TokenIdInfo> {
+        self.runner.control("alloc_token_id", |control| {
+            segment::alloc_token_id(control, flags)
+        })
     }
 
     fn free_token_id(&self, token_id: TokenIdHandle) -> Result<()> {

@@ -9,13 +9,14 @@ use super::completions::Completions;
 use super::device::Device;
 use super::memory::{BufferPools, Segments};
 use super::report::Report;
+use crate::faults::OpCounts;
 use crate::limits::Limits;
 use crate::observe::DeferredLog;
 use crate::time::Instant;
 
 pub(super) struct Commons {
     pub(super) info: ContextInfo,
-    pub(super) limits: &'static Limits,
+    pub(super) limits: Limits,
     pub(super) device: Device,
     pub(super) segments: Segments,
     pub(super) pools: BufferPools,
@@ -26,15 +27,16 @@ pub(super) struct Commons {
 impl Commons {
     pub(super) fn new(
         info: ContextInfo,
-        limits: &'static Limits,
+        limits: Limits,
+        op_counts: Arc<OpCounts>,
         log: Arc<DeferredLog>,
         rng: &mut impl Rng,
     ) -> Self {
         Self {
             info,
             limits,
-            device: Device::default(),
-            segments: Segments::new(info.tag, rng),
+            device: Device::new(op_counts),
+            segments: Segments::new(info.tag, limits.token_ids, rng),
             pools: BufferPools::new(),
             completions: Completions::new(info.tag),
             report: Report::new(log),
@@ -58,6 +60,7 @@ impl Commons {
         Self::new(
             info,
             limits,
+            Arc::default(),
             Arc::new(DeferredLog::new()),
             &mut rand::rngs::StdRng::seed_from_u64(0),
         )

@@ -1,8 +1,11 @@
 //! The health of the device, which only injected faults disturb.
 
-use urma_provider_api::{CrStatus, Error, Result, Status};
+use std::sync::Arc;
 
-use crate::faults::{ApiFaults, DeviceChange, Faults, OpKind};
+use urma_provider_api::{Error, QueueHandle, Result, Status};
+
+use super::failure::Failure;
+use crate::faults::{ApiFaults, DeviceChange, Faults, OpCounts, OpKind, Strike};
 use crate::time::Instant;
 
 #[derive(Default)]
@@ -11,30 +14,39 @@ pub(super) struct Device {
     /// The faults' times count from here.
     faults_since: Instant,
     corrupts: bool,
-    port_down: bool,
+    /// One bit for each port of the device.
+    ports_down: u32,
+    /// The ports that this context's EID goes by are down.
+    is_cut_off: bool,
     fatal: bool,
+    /// Queues that a fault has struck, and that have yet to go to ERROR.
+    broken: Vec<QueueHandle>,
 }
 
 impl Device {
-    /// Returns what changes at once. Of the port's past, a late context sees only the outcome.
+    pub(super) fn new(counts: Arc<OpCounts>) -> Self {
+        Self {
+            faults: ApiFaults::new(&Faults::default(), counts),
+            ..Self::default()
+        }
+    }
+
+    /// Returns what changes at once. Of the ports' past, a late context sees only the outcome.
     pub(super) fn set_faults(
         &mut self,
         faults: &Faults,
         since: Instant,
         now: Instant,
     ) -> Vec<DeviceChange> {
-        self.faults = ApiFaults::new(faults);
+        self.faults.replace(faults);
         self.faults_since = since;
         self.corrupts = faults.corrupts();
         let elapsed = now.since(since);
         let past = std::iter::from_fn(|| self.faults.take_change(elapsed));
         let mut changes: Vec<_> = past
-            .filter(|&change| change == DeviceChange::Fatal)
+            .filter(|change| matches!(change, DeviceChange::Fatal | DeviceChange::Eid))
             .collect();
-        changes.push(match faults.port_is_down(elapsed) {
-            true => DeviceChange::PortDown,
-            false => DeviceChange::PortUp,
-        });
+        changes.extend(DeviceChange::of_ports_at(faults, elapsed));
         changes.retain(|&change| self.apply(change));
         changes
     }
@@ -57,16 +69,36 @@ impl Device {
     /// Returns whether that is news.
     fn apply(&mut self, change: DeviceChange) -> bool {
         match change {
-            DeviceChange::PortDown => !std::mem::replace(&mut self.port_down, true),
-            DeviceChange::PortUp => std::mem::replace(&mut self.port_down, false),
+            DeviceChange::Port { number, is_down } => {
+                let is_news = (self.ports_down >> number & 1 == 1) != is_down;
+                self.ports_down ^= u32::from(is_news) << number;
+                is_news
+            }
+            DeviceChange::CutOff(now) => std::mem::replace(&mut self.is_cut_off, now) != now,
+            DeviceChange::Eid => true,
             DeviceChange::Fatal => !std::mem::replace(&mut self.fatal, true),
         }
     }
 
-    /// Counts one operation, and gives the status with which it must fail, if any.
+    /// Counts one operation of `queue`, and says why it must fail, if it must.
     #[inline]
-    pub(super) fn fail(&mut self, kind: OpKind) -> Option<CrStatus> {
-        self.faults.fail(kind)
+    pub(super) fn fail(&mut self, kind: OpKind, queue: Option<QueueHandle>) -> Option<Failure> {
+        Some(match self.faults.fail(kind)? {
+            Strike::Operation(status) => Failure::Injected(status),
+            Strike::Queue => {
+                self.broken.extend(queue);
+                Failure::QueueBroken
+            }
+        })
+    }
+
+    #[inline]
+    pub(super) fn next_broken(&mut self) -> Option<QueueHandle> {
+        self.broken.pop()
+    }
+
+    pub(super) fn is_port_down(&self) -> bool {
+        self.is_cut_off
     }
 
     /// Counts one arriving message, and says whether it must find no receive.
@@ -82,7 +114,7 @@ impl Device {
 
     /// Whether datagrams neither come nor go.
     pub(super) fn is_offline(&self) -> bool {
-        self.port_down || self.fatal
+        self.is_cut_off || self.fatal
     }
 
     pub(super) fn check_alive(&self) -> Result<()> {

@@ -16,19 +16,41 @@ pub(super) enum Failure {
     Refused(Refusal),
     TooLong(Limit),
     NoLocalSegment,
-    OutsideLocalSegment { addr: u64, len: u32 },
+    OutsideLocalSegment {
+        addr: u64,
+        len: u32,
+    },
     Unregistered,
     OneSidedOnUm,
     ImpossibleId,
-    OtherUasid { imported: u32, found: u32 },
-    ReceiveTooShort { message: u32, receive: u64 },
-    RnrExhausted { retries: u8 },
-    TimedOut { peer: SocketAddr, after: Duration },
-    PeerGone { peer: SocketAddr },
-    OtherVersion { peer: SocketAddr, version: u8 },
+    OtherUasid {
+        imported: u32,
+        found: u32,
+    },
+    ReceiveTooShort {
+        message: u32,
+        receive: u64,
+    },
+    RnrExhausted {
+        retries: u8,
+    },
+    TimedOut {
+        peer: SocketAddr,
+        after: Duration,
+    },
+    PeerGone {
+        peer: SocketAddr,
+    },
+    OtherVersion {
+        peer: SocketAddr,
+        version: u8,
+    },
     BadAnswer,
     Flushed,
+    PortDown,
     Injected(CrStatus),
+    /// An injected fault that its whole queue shares.
+    QueueBroken,
 }
 
 impl Failure {
@@ -45,7 +67,8 @@ impl Failure {
             Self::TimedOut { .. } | Self::PeerGone { .. } => CrStatus::ACK_TIMEOUT_ERR,
             Self::OtherVersion { .. } => CrStatus::REM_UNSUPPORTED_REQ_ERR,
             Self::BadAnswer => CrStatus::REM_RESP_LEN_ERR,
-            Self::Flushed => CrStatus::WR_FLUSH_ERR,
+            Self::Flushed | Self::QueueBroken => CrStatus::WR_FLUSH_ERR,
+            Self::PortDown => CrStatus::LOC_ACCESS_ERR,
             Self::Injected(status) => status,
         }
     }
@@ -99,7 +122,8 @@ impl fmt::Display for Failure {
             ),
             Self::BadAnswer => f.write_str("the target's answer does not fit the request"),
             Self::Flushed => f.write_str("its queue was stopped"),
-            Self::Injected(_) => f.write_str("an injected fault"),
+            Self::PortDown => f.write_str("the local port is down [udma: TMO-7]"),
+            Self::Injected(_) | Self::QueueBroken => f.write_str("an injected fault"),
         }
     }
 }

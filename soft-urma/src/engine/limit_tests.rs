@@ -32,6 +32,7 @@ impl Bench {
             port_base: 22528,
             mtu: None,
             limits: Limits::of(Profile::Full),
+            op_counts: Default::default(),
             seed: [0; 32],
         };
         let mut link = Tray::default();

@@ -46,7 +46,7 @@ use self::responder::{Below, Responder};
 use self::send::{SendQueues, SqKey};
 use crate::check::{Freedoms, Journal, Kind};
 use crate::counters::Tally;
-use crate::faults::Faults;
+use crate::faults::{Faults, OpCounts};
 use crate::limits::Limits;
 use crate::memory::InlineSource;
 use crate::net::Link;
@@ -60,14 +60,16 @@ use crate::wire::frame::{Body, Frame, Request};
 const ON_TIME: Duration = Duration::from_millis(10);
 
 /// What a context is created with.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Setup {
     pub(crate) eid: Eid,
     pub(crate) eid_index: u32,
     pub(crate) uasid: u32,
     pub(crate) port_base: u16,
     pub(crate) mtu: Option<u32>,
-    pub(crate) limits: &'static Limits,
+    pub(crate) limits: Limits,
+    /// The members of a bonding context count their operations together.
+    pub(crate) op_counts: Arc<OpCounts>,
     pub(crate) seed: [u8; 32],
 }
 
@@ -103,7 +105,7 @@ impl Engine {
             setup.uasid & setup.limits.uasid_mask,
         );
         let (objects, first_port) = Objects::new(info, ports, &mut rng, link)?;
-        let mut commons = Commons::new(info, setup.limits, log, &mut rng);
+        let mut commons = Commons::new(info, setup.limits, setup.op_counts.clone(), log, &mut rng);
         commons.report.set_time(now);
         commons.report.tally.contexts_opened = 1;
         Ok(Self {
@@ -404,6 +406,10 @@ impl Engine {
     #[inline]
     pub(crate) fn transmit(&mut self, link: &mut dyn Link) {
         self.settle();
+        while let Some(queue) = self.commons.device.next_broken() {
+            control::health::fail_queue(&mut self.control(link), queue);
+            self.settle();
+        }
         if self.peers.has_work() {
             self.transmit_due(link);
         }

@@ -20,7 +20,7 @@ const RETRY: Duration = Duration::from_millis(10);
 /// What a handshake needs of the provider.
 pub(crate) trait Reach: Send + Sync {
     /// Whether a partition covers this peer now.
-    fn is_cut_off(&self, peer: IpAddr) -> bool;
+    fn is_cut_off(&self, own: IpAddr, peer: IpAddr) -> bool;
 
     /// Counts and logs a refusal.
     fn report(&self, call: &str, error: &Error);
@@ -43,13 +43,14 @@ impl Handshaking {
     }
 
     fn shake_hands(&self, call: &str, peer: IpAddr) -> Result<()> {
-        if !self.reach.is_cut_off(peer) {
+        let is_cut_off = || self.reach.is_cut_off(self.inner.info().eid.ip(), peer);
+        if !is_cut_off() {
             return Ok(());
         }
         // A wait on a JFCE of its own sleeps on the context's clock, and takes nobody's event.
         let jfce = self.inner.create_jfce()?.handle;
         let deadline = self.inner.now() + PATIENCE;
-        while self.reach.is_cut_off(peer) && self.inner.now() < deadline {
+        while is_cut_off() && self.inner.now() < deadline {
             self.inner
                 .wait_jfc(jfce, &mut [JfcHandle::default()], Some(RETRY))?;
         }

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 use urma_provider_api::{Error, Result};
 
-pub(crate) use api::{ApiFaults, DeviceChange};
+pub(crate) use api::{ApiFaults, DeviceChange, OpCounts, Strike};
 pub(crate) use calls::{Ledger, Rationed};
 pub(crate) use handshake::{Handshaking, Reach};
 pub(crate) use injector::Injector;

@@ -60,8 +60,8 @@ impl DeviceSpec {
         }
     }
 
-    pub(crate) fn limits(&self) -> &'static Limits {
-        Limits::of(self.profile)
+    pub(crate) fn limits(&self) -> Limits {
+        Limits::reporting(self.profile, &self.attr)
     }
 
     pub(crate) fn is_bonding(&self) -> bool {

@@ -12,13 +12,11 @@ use urma_provider_api::{
 use super::device::DeviceSpec;
 use super::json::{Node, Object};
 use super::keys::{ENFORCED, Key, SETS, UNBOUNDED, read_set};
-use crate::limits::{LAST_WELL_KNOWN_ID, Limits, MTU, Profile};
+use crate::limits::{LAST_WELL_KNOWN_ID, Limits, MAX_PORTS, MTU, Profile};
 
 const MAX_DEVICES: usize = 64;
 /// Of all devices together. Each needs an address.
 const MAX_EIDS: usize = 1024;
-/// `urma_device_attr_t` has room for no more.
-const MAX_PORTS: usize = 8;
 /// Only this start of its name marks a bonding device, in liburma too.
 const BONDING_PREFIX: &str = "bonding_dev";
 

@@ -17,6 +17,11 @@ pub(crate) trait Fabric: Send + Sync {
     /// Whether it is the real one, whose addresses can be checked and whose runs cannot be replayed.
     fn is_real(&self) -> bool;
 
+    /// Whether it is known to carry nothing between these two, in one direction or both.
+    fn is_cut(&self, _: IpAddr, _: IpAddr) -> bool {
+        false
+    }
+
     fn random(&self) -> [u8; 32];
 
     /// What a new context on this address runs on.

@@ -15,7 +15,7 @@ use crate::check::Checker;
 use crate::context::Context;
 use crate::counters::Tally;
 use crate::engine::Setup;
-use crate::faults::{Handshaking, Rationed, Reach};
+use crate::faults::{Handshaking, OpCounts, Rationed, Reach};
 use crate::limits::{Limits, Profile};
 use crate::machine::Placed;
 use crate::runner;
@@ -65,9 +65,9 @@ fn open_engine(
     shared: &Shared,
     eid: Eid,
     eid_index: u32,
-    limits: &'static Limits,
+    limits: Limits,
     seat: Seat,
-    owner: Option<ContextTag>,
+    bond: Option<&BondHost>,
 ) -> Result<Context> {
     let mut state = shared.state.lock();
     let running = state.running()?;
@@ -81,6 +81,7 @@ fn open_engine(
         port_base: shared.config.port_base,
         mtu: shared.config.mtu,
         limits,
+        op_counts: bond.map(|bond| bond.op_counts.clone()).unwrap_or_default(),
         seed: shared.fabric.random(),
     };
     let context = Context::open(&*shared.fabric, &setup, running.capture.clone())?;
@@ -89,9 +90,11 @@ fn open_engine(
     }
     let freedoms = running.checker.as_ref().map(Checker::freedoms);
     context.set_checking(shared.journal.clone(), freedoms);
+    let owner = bond.map(|bond| bond.tag);
+    let plan = running.plan.for_a_newcomer(shared.now());
     running
         .contexts
-        .add(context.clone(), seat, owner, &running.plan, &shared.layout);
+        .add(context.clone(), seat, owner, &plan, &shared.layout);
     Ok(context)
 }
 
@@ -124,6 +127,7 @@ fn open_bond(
         link: Link(Arc::downgrade(shared)),
         tag,
         eid: topology.eid,
+        op_counts: Arc::default(),
         tally: tally.clone(),
     });
     let opened = Bond::open(Parts {
@@ -150,12 +154,14 @@ fn open_bond(
 struct Link(Weak<Shared>);
 
 impl Reach for Link {
-    fn is_cut_off(&self, peer: IpAddr) -> bool {
+    fn is_cut_off(&self, own: IpAddr, peer: IpAddr) -> bool {
         self.0.upgrade().is_some_and(|shared| {
+            let is_cut = shared.fabric.is_cut(own, peer);
             let mut state = shared.state.lock();
-            state
-                .running()
-                .is_ok_and(|running| running.plan.is_cut_off(peer, shared.now()))
+            is_cut
+                || state
+                    .running()
+                    .is_ok_and(|running| running.plan.is_cut_off(peer, shared.now()))
         })
     }
 
@@ -171,6 +177,7 @@ struct BondHost {
     /// The bonding context's.
     tag: ContextTag,
     eid: Eid,
+    op_counts: Arc<OpCounts>,
     tally: Arc<Mutex<Tally>>,
 }
 
@@ -204,7 +211,7 @@ impl Host for BondHost {
             member.eid_index,
             device.spec.limits(),
             seat,
-            Some(self.tag),
+            Some(self),
         );
         Ok(Arc::new(opened?))
     }

@@ -24,6 +24,7 @@ pub(super) enum Seat {
     Directory,
 }
 
+#[derive(Clone)]
 pub(super) struct Plan {
     faults: Faults,
     seed: u64,
@@ -48,6 +49,15 @@ impl Plan {
             earlier_changes: self.changes(now),
             ..Self::new(faults, seed, now)
         };
+    }
+
+    /// A context that opens after an EID has changed is not told of that.
+    pub(super) fn for_a_newcomer(&self, now: Instant) -> Self {
+        let mut plan = self.clone();
+        plan.faults
+            .eid_change
+            .take_if(|at| *at <= self.elapsed(now));
+        plan
     }
 
     pub(super) fn since(&self) -> Instant {

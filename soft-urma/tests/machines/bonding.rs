@@ -23,7 +23,10 @@ fn each_mode_and_level_has_its_members_and_carries_data() {
     ] {
         let (a, b) = pair(mode);
         let bond = a.provider.bond(&*a.ops).unwrap();
-        assert_eq!(bond.members_of(QueueHandle::Jetty(a.jetty.handle)).unwrap(), members);
+        assert_eq!(
+            bond.members_of(QueueHandle::Jetty(a.jetty.handle)).unwrap(),
+            members
+        );
         assert_eq!(bond.jfce_fds(a.jfce).unwrap().len(), members.len());
         b.receive(100..104);
         a.write(7).unwrap();
@@ -32,7 +35,10 @@ fn each_mode_and_level_has_its_members_and_carries_data() {
         a.succeed([8]);
         let record = b.record();
         assert_eq!((b.word(7), b.word(record.user_ctx)), (7, 8));
-        assert_eq!((record.opcode, record.remote_id), (Some(CrOpcode::Send), a.jetty.id));
+        assert_eq!(
+            (record.opcode, record.remote_id),
+            (Some(CrOpcode::Send), a.jetty.id)
+        );
         assert_eq!(record.local_id, b.jetty.id.id);
         assert_eq!(a.count("contexts_opened"), 1);
         assert_eq!(a.ops.counters(), a.provider.counters());
@@ -42,12 +48,22 @@ fn each_mode_and_level_has_its_members_and_carries_data() {
 #[test]
 fn settings_change_only_while_the_context_owns_nothing() {
     let node = Node::new(&Network::new(1), 1, BOND, &[]);
-    for (opcode, words) in [(7, &[3, 0][..]), (7, &[0, 2]), (7, &[0]), (4, &[0, 0]), (12, &[])] {
+    for (opcode, words) in [
+        (7, &[3, 0][..]),
+        (7, &[0, 2]),
+        (7, &[0]),
+        (4, &[0, 0]),
+        (12, &[]),
+    ] {
         assert_refused(node.control(opcode, words), Status::EINVAL, "BOND-2");
     }
     node.control(4, &[2]).unwrap();
     let end = node.end();
-    let members = end.provider.bond(&*end.ops).unwrap().members_of(QueueHandle::Jfr(end.jfr.handle));
+    let members = end
+        .provider
+        .bond(&*end.ops)
+        .unwrap()
+        .members_of(QueueHandle::Jfr(end.jfr.handle));
     assert_eq!(members, Ok(vec![0, 1]));
     for (opcode, words) in [(7, &[0, 0][..]), (5, &[]), (11, &[])] {
         assert_refused(end.control(opcode, words), Status::EAGAIN, "1 jetty");
@@ -76,7 +92,14 @@ fn the_immediate_value_keeps_twenty_bits_or_without_msns_the_top_too() {
 fn send_invalidate_says_that_it_revoked_and_did_not() {
     let (a, b) = pair(STANDALONE);
     b.receive(0..1);
-    a.post(&[a.wr(Op::SendInvalidate { src: &[], seg: a.remote_seg() }, 1)]).unwrap();
+    a.post(&[a.wr(
+        Op::SendInvalidate {
+            src: &[],
+            seg: a.remote_seg(),
+        },
+        1,
+    )])
+    .unwrap();
     assert_eq!(b.record().opcode, Some(CrOpcode::SendWithInv));
     a.write(2).unwrap();
     a.succeed([1, 2]);
@@ -89,16 +112,29 @@ fn a_list_that_breaks_a_restriction_is_refused_whole() {
     for (mode, longest) in [(STANDALONE, 298), (BALANCE, 280)] {
         let (a, b) = pair(mode);
         let src = &a.holding(0, 5);
-        let good = a.wr(Op::Write { src, dst: a.remote(0) }, 0);
+        let good = a.wr(
+            Op::Write {
+                src,
+                dst: a.remote(0),
+            },
+            0,
+        );
         let mut wrong = [good; 4];
         wrong[0].op = Op::Nop;
-        wrong[1].op = Op::Write { src: &[], dst: a.remote(0) };
+        wrong[1].op = Op::Write {
+            src: &[],
+            dst: a.remote(0),
+        };
         wrong[2].target = None;
         wrong[3].chips = Some([1, 3]);
         for bad in wrong {
             assert_refused(a.post(&[good, bad]), Status::EINVAL, "BOND-6");
         }
-        assert_refused(a.post(&vec![good; longest + 1]), Status::EINVAL, &format!("maximum of {longest}"));
+        assert_refused(
+            a.post(&vec![good; longest + 1]),
+            Status::EINVAL,
+            &format!("maximum of {longest}"),
+        );
         assert_eq!((a.records_within(ms(10)), b.word(0)), (vec![], 0));
     }
 }
@@ -107,7 +143,13 @@ fn a_list_that_breaks_a_restriction_is_refused_whole() {
 fn a_list_with_two_targets_is_a_mistake() {
     let (a, b) = pair(STANDALONE);
     let src = &a.holding(0, 5);
-    let mut list = [a.wr(Op::Write { src, dst: a.remote(0) }, 0); 2];
+    let mut list = [a.wr(
+        Op::Write {
+            src,
+            dst: a.remote(0),
+        },
+        0,
+    ); 2];
     list[1].target = Some(a.ops.import_jetty(&b.descriptor(), None).unwrap().handle);
     a.post(&list).unwrap();
     assert_eq!(a.found(), [Kind::BondMixedTargets]);
@@ -117,17 +159,30 @@ fn a_list_with_two_targets_is_a_mistake() {
 fn with_failover_a_request_stays_until_its_own_record() {
     let (a, _b) = pair(ACTIVE_BACKUP);
     let src = &a.holding(0, 5);
-    let mut unsignalled = a.wr(Op::Write { src, dst: a.remote(0) }, 0);
+    let mut unsignalled = a.wr(
+        Op::Write {
+            src,
+            dst: a.remote(0),
+        },
+        0,
+    );
     unsignalled.flags = WrFlags::empty();
     a.post(&[unsignalled; DEPTH as usize - 1]).unwrap();
     a.write(1).unwrap();
     assert_refused(a.write(2), Status::EAGAIN, "its own record");
     a.succeed([1]);
     assert_eq!(a.found(), [Kind::BondUnsignalled]);
-    assert_refused(a.ops.unregister_seg(a.seg.handle), Status::EAGAIN, "names the segment");
+    assert_refused(
+        a.ops.unregister_seg(a.seg.handle),
+        Status::EAGAIN,
+        "names the segment",
+    );
     a.post(&[unsignalled]).unwrap();
     assert_refused(a.write(2), Status::EAGAIN, "its own record");
-    assert_eq!(a.found(), [Kind::BondUnsignalled, Kind::UnsignalledQueueFull]);
+    assert_eq!(
+        a.found(),
+        [Kind::BondUnsignalled, Kind::UnsignalledQueueFull]
+    );
 }
 
 #[test]
@@ -152,7 +207,11 @@ fn a_tied_jetty_receives_on_the_port_that_faces_its_peer() {
     b.receive(0..1);
     a.send(9).unwrap();
     assert_eq!(b.records_within(ms(100)), []);
-    b.provider.bond(&*b.ops).unwrap().tie(b.jetty.handle, b.target()).unwrap();
+    b.provider
+        .bond(&*b.ops)
+        .unwrap()
+        .tie(b.jetty.handle, b.target())
+        .unwrap();
     b.receive(1..2);
     b.succeed([1]);
     assert_eq!(a.by_port(), [0, 1, 0, 0]);
@@ -162,7 +221,11 @@ fn a_tied_jetty_receives_on_the_port_that_faces_its_peer() {
 fn a_port_list_sets_the_order_and_must_fit_the_mode() {
     let network = Network::new(1);
     let list = ports(&[[2, 1, 1], [1, 1, 0], [2, 1, 1]]);
-    let [mut a, b] = [1, 2].map(|host| Node::new(&network, host, BOND, &[]).in_mode(ACTIVE_BACKUP).end_with(|cfg| cfg.ports = list));
+    let [mut a, b] = [1, 2].map(|host| {
+        Node::new(&network, host, BOND, &[])
+            .in_mode(ACTIVE_BACKUP)
+            .end_with(|cfg| cfg.ports = list)
+    });
     a.connect(&b);
     a.write(1).unwrap();
     assert_eq!((list.indices(), a.by_port()), (&[12, 2][..], [0, 0, 0, 1]));
@@ -171,8 +234,18 @@ fn a_port_list_sets_the_order_and_must_fit_the_mode() {
     assert_refused(a.ops.create_jfc(&cfg), Status::EINVAL, "member 0");
     let mut cfg = a.jetty.cfg;
     cfg.id = 0;
-    assert_refused(a.ops.create_jetty(&JettyCfg::new(cfg.jfs, a.jfr.handle)), Status::EINVAL, "the JFR is not on member 3");
-    for wrong in [&[][..], &[[0, 1, 0]], &[[1, 0, 0]], &[[1, 1, 9]], &[[1, 1, 0]; 21]] {
+    assert_refused(
+        a.ops.create_jetty(&JettyCfg::new(cfg.jfs, a.jfr.handle)),
+        Status::EINVAL,
+        "the JFR is not on member 3",
+    );
+    for wrong in [
+        &[][..],
+        &[[0, 1, 0]],
+        &[[1, 0, 0]],
+        &[[1, 1, 9]],
+        &[[1, 1, 0]; 21],
+    ] {
         assert!(PortList::new(wrong).is_err());
     }
 }
@@ -183,7 +256,13 @@ fn balance_evens_out_the_load_unless_chips_are_named() {
     (0..40).for_each(|n| a.write(n).unwrap());
     assert_eq!(a.by_port(), [10; 4]);
     let src = &a.holding(0, 5);
-    let mut wr = a.wr(Op::Write { src, dst: a.remote(0) }, 0);
+    let mut wr = a.wr(
+        Op::Write {
+            src,
+            dst: a.remote(0),
+        },
+        0,
+    );
     wr.chips = Some([2, 2]);
     (0..8).for_each(|_| a.post(&[wr]).unwrap());
     assert_eq!(a.by_port(), [10, 10, 14, 14]);
@@ -194,23 +273,43 @@ fn a_bare_import_asks_the_peer_and_one_from_a_blob_does_not() {
     let (a, b) = pair(STANDALONE);
     let mut missing = b.descriptor();
     missing.id.id ^= 32;
-    assert_refused(a.ops.import_jetty(&missing, None), Status::FAIL, "it has none");
-    assert_refused(a.ops.import_jfr(&b.descriptor(), None), Status::FAIL, "it has none");
+    assert_refused(
+        a.ops.import_jetty(&missing, None),
+        Status::FAIL,
+        "it has none",
+    );
+    assert_refused(
+        a.ops.import_jfr(&b.descriptor(), None),
+        Status::FAIL,
+        "it has none",
+    );
 
-    let blob = b.provider.bond(&*b.ops).unwrap().describe_jetty(b.jetty.handle).unwrap();
+    let blob = b
+        .provider
+        .bond(&*b.ops)
+        .unwrap()
+        .describe_jetty(b.jetty.handle)
+        .unwrap();
     a.network.partition([10, 0, 0, 1], [10, 0, 0, 2]);
     let mut on_ctp = b.descriptor();
     on_ctp.tp_type = TpType::Ctp;
     let import = || a.ops.import_jetty(&on_ctp, None);
     assert_refused(import(), Status::FAIL, "nothing answered");
-    a.provider.bond(&*a.ops).unwrap().with_jetty_blob(b.jetty.id, blob, import).unwrap();
+    a.provider
+        .bond(&*a.ops)
+        .unwrap()
+        .with_jetty_blob(b.jetty.id, blob, import)
+        .unwrap();
 }
 
 #[test]
 fn the_segment_cache_outlives_the_segment() {
     for is_cached in [false, true] {
         let network = Network::new(1);
-        let (a, b) = (Node::new(&network, 1, BOND, &[]), Node::new(&network, 2, BOND, &[]).end());
+        let (a, b) = (
+            Node::new(&network, 1, BOND, &[]),
+            Node::new(&network, 2, BOND, &[]).end(),
+        );
         if is_cached {
             a.control(5, &[]).unwrap();
         }
@@ -227,18 +326,31 @@ fn hosts_on_different_levels_cannot_import_each_other() {
     let network = Network::new(1);
     let a = Node::new(&network, 1, BOND, &[]).in_mode([0, 0]);
     let b = Node::new(&network, 2, BOND, &[]).end();
-    assert_refused(a.ops.import_jetty(&b.descriptor(), None), Status::FAIL, "same bonding level");
+    assert_refused(
+        a.ops.import_jetty(&b.descriptor(), None),
+        Status::FAIL,
+        "same bonding level",
+    );
 }
 
 #[test]
 fn within_one_host_only_single_path_rc_is_no_hazard() {
-    for (mode, findings) in [(TransMode::Rc, &[][..]), (TransMode::Rm, &[Kind::BondSameHost])] {
+    for (mode, findings) in [
+        (TransMode::Rc, &[][..]),
+        (TransMode::Rm, &[Kind::BondSameHost]),
+    ] {
         let network = Network::new(1);
-        let [mut a, b] = [1, 1].map(|host| Node::new(&network, host, BOND, &[]).end_with(|cfg| cfg.jfs.trans_mode = mode));
+        let [mut a, b] = [1, 1].map(|host| {
+            Node::new(&network, host, BOND, &[]).end_with(|cfg| cfg.jfs.trans_mode = mode)
+        });
         a.connect(&b);
         if mode == TransMode::Rc {
             a.ops.bind_jetty(a.jetty.handle, a.target()).unwrap();
-            assert_refused(a.ops.bind_jetty(a.jetty.handle, a.target()), Status::EINVAL, "second bind");
+            assert_refused(
+                a.ops.bind_jetty(a.jetty.handle, a.target()),
+                Status::EINVAL,
+                "second bind",
+            );
         }
         a.write(3).unwrap();
         a.succeed([3]);
@@ -255,10 +367,16 @@ fn markers_are_merged_with_failover_and_not_without() {
         a.write(4).unwrap();
         let records = a.records_within(ms(10));
         let seen: Vec<_> = records.iter().map(|cr| (cr.status, cr.local_id)).collect();
-        assert_eq!(seen, vec![(CrStatus::WR_FLUSH_ERR_DONE, a.jetty.id.id); markers]);
+        assert_eq!(
+            seen,
+            vec![(CrStatus::WR_FLUSH_ERR_DONE, a.jetty.id.id); markers]
+        );
         let mut flushed = [Cr::default(); 8];
         assert_eq!(a.ops.flush_jetty(a.jetty.handle, &mut flushed), Ok(1));
-        assert_eq!((flushed[0].status, flushed[0].user_ctx), (CrStatus::WR_UNHANDLED, 4));
+        assert_eq!(
+            (flushed[0].status, flushed[0].user_ctx),
+            (CrStatus::WR_UNHANDLED, 4)
+        );
     }
 }
 
@@ -272,15 +390,26 @@ fn a_wait_takes_any_member_s_event_and_acknowledges_it() {
     for n in 0..16 {
         a.ops.rearm_jfc(a.jfc, false).unwrap();
         a.write(n).unwrap();
-        assert_eq!((a.ops.wait_jfc(a.jfce, &mut jfcs, None), jfcs), (Ok(1), [a.jfc]));
+        assert_eq!(
+            (a.ops.wait_jfc(a.jfce, &mut jfcs, None), jfcs),
+            (Ok(1), [a.jfc])
+        );
         a.succeed([n]);
     }
     assert_refused(a.ops.get_async_event(), Status::FAIL, "never blocks");
 
-    assert_refused(a.ops.delete_jfr(a.jfr.handle), Status::EAGAIN, "shares the JFR");
+    assert_refused(
+        a.ops.delete_jfr(a.jfr.handle),
+        Status::EAGAIN,
+        "shares the JFR",
+    );
     assert_refused(a.ops.delete_jfc(a.jfc), Status::EAGAIN, "uses the JFC");
     assert_refused(a.ops.delete_jfce(a.jfce), Status::EAGAIN, "uses the JFCE");
-    assert_refused(a.provider.delete_context(&*a.ops), Status::EAGAIN, "1 jetty");
+    assert_refused(
+        a.provider.delete_context(&*a.ops),
+        Status::EAGAIN,
+        "1 jetty",
+    );
     a.ops.delete_jetty(a.jetty.handle).unwrap();
     a.ops.delete_jfr(a.jfr.handle).unwrap();
     a.ops.delete_jfc(a.jfc).unwrap();

@@ -28,11 +28,17 @@ fn traffic_leaves_a_local_port_at_once_and_returns_after_two_seconds() {
 
     assert_eq!(a.records_within(ms(1900)), []);
     writes(&a, 20..21);
-    assert_eq!((a.by_port(), a.count("bond_failbacks")), ([20, 11, 0, 0], 0));
+    assert_eq!(
+        (a.by_port(), a.count("bond_failbacks")),
+        ([20, 11, 0, 0], 0)
+    );
     a.network.advance(ms(200));
     writes(&a, 21..22);
     assert_eq!(a.by_port(), [21, 11, 0, 0]);
-    assert_eq!(["bond_failovers", "bond_failbacks"].map(|name| a.count(name)), [1, 1]);
+    assert_eq!(
+        ["bond_failovers", "bond_failbacks"].map(|name| a.count(name)),
+        [1, 1]
+    );
     assert!((0..22).all(|n| b.word(n) == n));
     assert_eq!(a.found(), []);
 }
@@ -65,9 +71,19 @@ fn standalone_has_no_failover() {
 fn a_bad_buffer_uses_up_every_path_and_an_idle_program_gets_them_back() {
     let (a, _b) = pair(ACTIVE_BACKUP);
     let src = &[a.local(512)];
-    a.post(&[a.wr(Op::Write { src, dst: a.remote(0) }, 9)]).unwrap();
+    a.post(&[a.wr(
+        Op::Write {
+            src,
+            dst: a.remote(0),
+        },
+        9,
+    )])
+    .unwrap();
     let record = a.record();
-    assert_eq!((record.status, record.user_ctx, a.by_port()), (CrStatus::LOC_ACCESS_ERR, 9, [1; 4]));
+    assert_eq!(
+        (record.status, record.user_ctx, a.by_port()),
+        (CrStatus::LOC_ACCESS_ERR, 9, [1; 4])
+    );
     assert_refused(a.write(1), Status::FAIL, "no working path");
     a.network.advance(ms(3000));
     writes(&a, 1..2);
@@ -86,7 +102,12 @@ fn an_atomic_whose_answer_is_lost_runs_twice() {
     let (a, b) = pair(ACTIVE_BACKUP);
     writes(&a, 0..1);
     a.network.partition_one_way(first_port(2), first_port(1));
-    let add = Op::Atomic { op: AtomicOp::Fadd, remote: a.remote(1), local: a.local(1), operand: 1 };
+    let add = Op::Atomic {
+        op: AtomicOp::Fadd,
+        remote: a.remote(1),
+        local: a.local(1),
+        operand: 1,
+    };
     a.post(&[a.wr(add, 1)]).unwrap();
     a.succeed([1]);
     assert_eq!((b.word(1), a.found()), (2, vec![Kind::BondRepeated]));
@@ -120,7 +141,13 @@ fn inline_data_is_repeated_as_it_was_posted() {
     let (a, b) = pair(ACTIVE_BACKUP);
     b.set_faults("port_down=0@udma0:0");
     let src = &a.holding(0, 77);
-    let mut wr = a.wr(Op::Write { src, dst: a.remote(0) }, 0);
+    let mut wr = a.wr(
+        Op::Write {
+            src,
+            dst: a.remote(0),
+        },
+        0,
+    );
     wr.flags |= WrFlags::INLINE;
     a.post(&[wr]).unwrap();
     a.holding(0, 0);
@@ -132,7 +159,11 @@ fn inline_data_is_repeated_as_it_was_posted() {
 fn upstream_s_variables_turn_failover_and_failback_off() {
     let connect = |variable| {
         let network = Network::new(1);
-        let [mut a, b] = [1, 2].map(|host| Node::new(&network, host, BOND, &[(variable, "false")]).in_mode(ACTIVE_BACKUP).end());
+        let [mut a, b] = [1, 2].map(|host| {
+            Node::new(&network, host, BOND, &[(variable, "false")])
+                .in_mode(ACTIVE_BACKUP)
+                .end()
+        });
         a.connect(&b);
         a.set_faults("port_down=0+100ms@udma0:0");
         a.write(0).unwrap();
@@ -141,9 +172,18 @@ fn upstream_s_variables_turn_failover_and_failback_off() {
         writes(&a, 1..2);
         (status, a.by_port())
     };
-    assert_eq!(connect("BOND_ENABLE_FAILOVER"), (CrStatus::LOC_ACCESS_ERR, [1, 1, 0, 0]));
-    assert_eq!(connect("BOND_ENABLE_FAILBACK"), (CrStatus::SUCCESS, [1, 2, 0, 0]));
-    assert_eq!(connect("BOND_ENABLE_HEALTH_CHECK"), (CrStatus::SUCCESS, [2, 1, 0, 0]));
+    assert_eq!(
+        connect("BOND_ENABLE_FAILOVER"),
+        (CrStatus::LOC_ACCESS_ERR, [1, 1, 0, 0])
+    );
+    assert_eq!(
+        connect("BOND_ENABLE_FAILBACK"),
+        (CrStatus::SUCCESS, [1, 2, 0, 0])
+    );
+    assert_eq!(
+        connect("BOND_ENABLE_HEALTH_CHECK"),
+        (CrStatus::SUCCESS, [2, 1, 0, 0])
+    );
 }
 
 #[test]
@@ -155,7 +195,10 @@ fn a_partition_from_a_bonding_eid_cuts_every_path() {
             false => a.network.partition([10, 0, 0, 1], [10, 0, 0, 2]),
         }
         a.write(1).unwrap();
-        assert_eq!((a.record().status, a.by_port()), (CrStatus::ACK_TIMEOUT_ERR, [1; 4]));
+        assert_eq!(
+            (a.record().status, a.by_port()),
+            (CrStatus::ACK_TIMEOUT_ERR, [1; 4])
+        );
     }
 }
 
@@ -168,10 +211,12 @@ fn every_message_arrives_once_through_failovers_and_failbacks() {
         let network = Network::new(seed);
         let mode = [ACTIVE_BACKUP, BALANCE][seed as usize % 2];
         let [mut a, mut b] = [1, 2].map(|host| {
-            Node::new(&network, host, BOND, &[]).in_mode(mode).end_with(|cfg| {
-                cfg.jfs.trans_mode = [TransMode::Rm, TransMode::Rc][seed as usize / 2 % 2];
-                cfg.jfs.flags.set(JfsFlags::ERROR_SUSPEND, seed % 3 == 0);
-            })
+            Node::new(&network, host, BOND, &[])
+                .in_mode(mode)
+                .end_with(|cfg| {
+                    cfg.jfs.trans_mode = [TransMode::Rm, TransMode::Rc][seed as usize / 2 % 2];
+                    cfg.jfs.flags.set(JfsFlags::ERROR_SUSPEND, seed % 3 == 0);
+                })
         });
         a.connect(&b);
         b.connect(&a);
@@ -180,8 +225,14 @@ fn every_message_arrives_once_through_failovers_and_failbacks() {
                 end.ops.bind_jetty(end.jetty.handle, end.target()).unwrap();
             }
         }
-        a.set_faults(&format!("loss=2%,jitter=2ms,port_down={}ms+300ms@udma0:0", 50 + 7 * seed));
-        b.set_faults(&format!("loss=2%,jitter=2ms,port_down={}ms+400ms@udma0:1", 500 + 11 * seed));
+        a.set_faults(&format!(
+            "loss=2%,jitter=2ms,port_down={}ms+300ms@udma0:0",
+            50 + 7 * seed
+        ));
+        b.set_faults(&format!(
+            "loss=2%,jitter=2ms,port_down={}ms+400ms@udma0:1",
+            500 + 11 * seed
+        ));
         b.receive(0..128);
         let (mut completed, mut arrived) = (Vec::new(), Vec::new());
         let mut posted = 0;

@@ -9,7 +9,8 @@ use crate::rig::*;
 fn plain_pair(device: &str) -> (End, End) {
     let network = Network::new(1);
     let machine = if device == "soft0" { "soft" } else { "bonding" };
-    let [mut a, b] = [1, 2].map(|host| Node::new(&network, host, device, &[("SOFT_URMA_MACHINE", machine)]).end());
+    let [mut a, b] = [1, 2]
+        .map(|host| Node::new(&network, host, device, &[("SOFT_URMA_MACHINE", machine)]).end());
     a.connect(&b);
     (a, b)
 }
@@ -19,9 +20,21 @@ fn the_nth_use_of_a_call_fails_once_on_any_device() {
     for device in ["soft0", BOND] {
         let (a, b) = plain_pair(device);
         a.set_faults("fail=import_seg:2:ENOMEM,fail=create_context:1:EIO");
-        let import = || a.ops.import_seg(&b.seg.seg, None, &Default::default()).map(drop).map_err(|error| error.status());
-        assert_eq!([(); 3].map(|()| import()), [Ok(()), Err(Status::ENOMEM), Ok(())]);
-        let open = || a.provider.create_context(&find(&a.provider, device), 0).map(drop);
+        let import = || {
+            a.ops
+                .import_seg(&b.seg.seg, None, &Default::default())
+                .map(drop)
+                .map_err(|error| error.status())
+        };
+        assert_eq!(
+            [(); 3].map(|()| import()),
+            [Ok(()), Err(Status::ENOMEM), Ok(())]
+        );
+        let open = || {
+            a.provider
+                .create_context(&find(&a.provider, device), 0)
+                .map(drop)
+        };
         assert_refused(open(), Status::EIO, "fail=create_context:1:EIO");
         open().unwrap();
         assert_eq!(a.count("calls_refused"), 2);
@@ -34,19 +47,35 @@ fn a_quota_counts_what_is_held_already_and_what_is_given_back() {
         let (a, b) = plain_pair(device);
         a.set_faults("quota=registered:6K,quota=jfc:2,quota=target_jetty:1,quota=context:1");
         // SAFETY: the bytes are part of a segment that outlives the provider.
-        let register = |len| unsafe { a.ops.register_seg(&SegCfg::new(a.seg.seg.va, len, Access::READ)) };
-        assert_refused(register(2049), Status::ENOMEM, "quota=registered:6K, with 4096 in use");
-        a.ops.unregister_seg(register(2048).unwrap().handle).unwrap();
+        let register = |len| unsafe {
+            a.ops
+                .register_seg(&SegCfg::new(a.seg.seg.va, len, Access::READ))
+        };
+        assert_refused(
+            register(2049),
+            Status::ENOMEM,
+            "quota=registered:6K, with 4096 in use",
+        );
+        a.ops
+            .unregister_seg(register(2048).unwrap().handle)
+            .unwrap();
         register(2048).unwrap();
 
         assert_refused(a.ops.create_jfc(&JfcCfg::new(0)), Status::EINVAL, "depth");
         let create = || a.ops.create_jfc(&JfcCfg::new(1));
         let second = create().unwrap().handle;
         assert_refused(create(), Status::ENOMEM, "quota=jfc:2");
-        a.ops.delete_jfc_batch(&[second]).or_else(|_| a.ops.delete_jfc(second)).unwrap();
+        a.ops
+            .delete_jfc_batch(&[second])
+            .or_else(|_| a.ops.delete_jfc(second))
+            .unwrap();
         create().unwrap();
 
-        assert_refused(a.ops.import_jetty(&b.descriptor(), None), Status::ENOMEM, "target_jetty");
+        assert_refused(
+            a.ops.import_jetty(&b.descriptor(), None),
+            Status::ENOMEM,
+            "target_jetty",
+        );
         let opened = a.provider.create_context(&find(&a.provider, device), 0);
         assert_refused(opened.map(drop), Status::ENOMEM, "quota=context:1");
     }
@@ -60,19 +89,46 @@ fn a_queue_fails_at_its_request_with_the_event() {
         a.write(1).unwrap();
         a.succeed([1]);
         a.write(2).unwrap();
-        let records: Vec<_> = a.records_within(ms(10)).iter().map(|cr| cr.status).collect();
-        assert_eq!(records, [CrStatus::WR_FLUSH_ERR, CrStatus::WR_FLUSH_ERR_DONE]);
-        assert_eq!(a.events(), [(EventType::JettyErr, Element::Jetty(a.jetty.handle))]);
+        let records: Vec<_> = a
+            .records_within(ms(10))
+            .iter()
+            .map(|cr| cr.status)
+            .collect();
+        assert_eq!(
+            records,
+            [CrStatus::WR_FLUSH_ERR, CrStatus::WR_FLUSH_ERR_DONE]
+        );
+        assert_eq!(
+            a.events(),
+            [(EventType::JettyErr, Element::Jetty(a.jetty.handle))]
+        );
         assert_eq!(b.word(2), 0);
 
         let (a, b) = plain_pair(device);
         b.set_faults("fail=recv:2:JFR_ERR");
         b.receive(0..3);
         (1..=2).for_each(|n| a.send(n).unwrap());
-        assert_eq!([(); 2].map(|()| a.record().status == CrStatus::SUCCESS), [true, false]);
-        let records: Vec<_> = b.records_within(ms(10)).iter().map(|cr| cr.status).collect();
-        assert_eq!(records, [CrStatus::SUCCESS, CrStatus::WR_FLUSH_ERR, CrStatus::WR_FLUSH_ERR]);
-        assert_eq!(b.events(), [(EventType::JfrErr, Element::Jfr(b.jfr.handle))]);
+        assert_eq!(
+            [(); 2].map(|()| a.record().status == CrStatus::SUCCESS),
+            [true, false]
+        );
+        let records: Vec<_> = b
+            .records_within(ms(10))
+            .iter()
+            .map(|cr| cr.status)
+            .collect();
+        assert_eq!(
+            records,
+            [
+                CrStatus::SUCCESS,
+                CrStatus::WR_FLUSH_ERR,
+                CrStatus::WR_FLUSH_ERR
+            ]
+        );
+        assert_eq!(
+            b.events(),
+            [(EventType::JfrErr, Element::Jfr(b.jfr.handle))]
+        );
     }
 }
 
@@ -91,7 +147,10 @@ fn a_port_that_is_down_cuts_off_only_its_own_eid() {
     a.succeed([1]);
 
     a.set_faults("port_down=0@udma0:0");
-    let events = [(EventType::PortDown, Element::Port(0)), (EventType::PortActive, Element::Port(1))];
+    let events = [
+        (EventType::PortDown, Element::Port(0)),
+        (EventType::PortActive, Element::Port(1)),
+    ];
     assert_eq!(a.events(), events);
     a.write(2).unwrap();
     assert_eq!(a.record().status, CrStatus::LOC_ACCESS_ERR);
@@ -101,7 +160,14 @@ fn a_port_that_is_down_cuts_off_only_its_own_eid() {
 fn a_primary_eid_needs_only_one_port() {
     let (a, _b) = pair([0, 0]);
     a.set_faults("port_down=0@udma0:0,port_down=100ms+100ms@udma0:1");
-    for (n, status) in [CrStatus::SUCCESS, CrStatus::LOC_ACCESS_ERR, CrStatus::SUCCESS].into_iter().enumerate() {
+    for (n, status) in [
+        CrStatus::SUCCESS,
+        CrStatus::LOC_ACCESS_ERR,
+        CrStatus::SUCCESS,
+    ]
+    .into_iter()
+    .enumerate()
+    {
         a.write(n as u64).unwrap();
         assert_eq!(a.record().status, status);
         a.network.advance(ms(110));
@@ -111,7 +177,11 @@ fn a_primary_eid_needs_only_one_port() {
 #[test]
 fn an_outage_of_what_the_machine_lacks_is_refused() {
     let node = Node::new(&Network::new(1), 1, "udma0", &[]);
-    for (place, words) in [("udma2", "udma0, udma1"), ("udma0:2", "it has 2"), ("bonding_dev_0:0", "udma0 and udma1")] {
+    for (place, words) in [
+        ("udma2", "udma0, udma1"),
+        ("udma0:2", "it has 2"),
+        ("bonding_dev_0:0", "udma0 and udma1"),
+    ] {
         let faults = format!("port_down=0@{place}").parse().unwrap();
         assert_refused(node.provider.set_faults(faults), Status::EINVAL, words);
     }
@@ -147,16 +217,29 @@ fn on_udma_rtp_s_handshake_waits_for_a_partition_to_end() {
         let mut remote = b.descriptor();
         remote.tp_type = tp_type;
         let start = a.network.elapsed();
-        let status = a.ops.import_jetty(&remote, None).err().map(|error| error.status());
+        let status = a
+            .ops
+            .import_jetty(&remote, None)
+            .err()
+            .map(|error| error.status());
         (status, (a.network.elapsed() - start).as_secs())
     };
-    assert_eq!(import("partition=0", TpType::Rtp), (Some(Status::ETIMEOUT), 8));
+    assert_eq!(
+        import("partition=0", TpType::Rtp),
+        (Some(Status::ETIMEOUT), 8)
+    );
     assert_eq!(import("partition=0+3s@10.0.0.2", TpType::Rtp), (None, 3));
     assert_eq!(import("partition=0@10.0.0.3", TpType::Rtp), (None, 0));
     assert_eq!(import("partition=0", TpType::Ctp), (None, 0));
 
-    let [mut a, b] = [3, 4].map(|host| Node::new(&a.network, host, "udma0", &[]).end_with(|cfg| cfg.jfs.trans_mode = TransMode::Rc));
+    let [mut a, b] = [3, 4].map(|host| {
+        Node::new(&a.network, host, "udma0", &[]).end_with(|cfg| cfg.jfs.trans_mode = TransMode::Rc)
+    });
     a.set_faults("partition=0");
     a.connect(&b);
-    assert_refused(a.ops.bind_jetty(a.jetty.handle, a.target()), Status::ETIMEOUT, "IMP-6");
+    assert_refused(
+        a.ops.bind_jetty(a.jetty.handle, a.target()),
+        Status::ETIMEOUT,
+        "IMP-6",
+    );
 }

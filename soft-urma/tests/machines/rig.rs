@@ -33,7 +33,12 @@ pub(crate) struct Node {
 
 impl Node {
     /// `settings` are variables and their values.
-    pub(crate) fn new(network: &Network, host: u8, device: &str, settings: &[(&str, &str)]) -> Self {
+    pub(crate) fn new(
+        network: &Network,
+        host: u8,
+        device: &str,
+        settings: &[(&str, &str)],
+    ) -> Self {
         let mut config = Config::default();
         config.set("SOFT_URMA_MACHINE", "bonding").unwrap();
         for (variable, value) in settings {
@@ -46,9 +51,15 @@ impl Node {
         config.addrs = vec![[10, 0, 0, host].into()];
         let provider = network.node_with(config);
         provider.init(&InitAttr::default()).unwrap();
-        let ops = provider.create_context(&find(&provider, device), 0).unwrap();
+        let ops = provider
+            .create_context(&find(&provider, device), 0)
+            .unwrap();
         let network = network.clone();
-        Self { provider, ops, network }
+        Self {
+            provider,
+            ops,
+            network,
+        }
     }
 
     pub(crate) fn control(&self, opcode: u32, words: &[u32]) -> Result<()> {
@@ -86,7 +97,16 @@ impl Node {
         let cfg = SegCfg::new(memory.0.as_ptr().expose_provenance() as u64, 4096, access);
         // SAFETY: the memory is made of atomics, and is dropped after the provider.
         let seg = unsafe { ops.register_seg(&cfg) }.unwrap();
-        End { node: self, jfce, jfc, jfr, jetty, seg, peer: None, memory }
+        End {
+            node: self,
+            jfce,
+            jfc,
+            jfr,
+            jetty,
+            seg,
+            peer: None,
+            memory,
+        }
     }
 
     pub(crate) fn set_faults(&self, faults: &str) {
@@ -99,17 +119,25 @@ impl Node {
 
     /// The requests that each of the four ports has carried.
     pub(crate) fn by_port(&self) -> [u64; 4] {
-        ["die0_port0", "die0_port1", "die1_port0", "die1_port1"].map(|port| self.count(&format!("bond_{port}_requests")))
+        ["die0_port0", "die0_port1", "die1_port0", "die1_port1"]
+            .map(|port| self.count(&format!("bond_{port}_requests")))
     }
 
     pub(crate) fn found(&self) -> Vec<Kind> {
-        self.provider.findings().iter().map(|finding| finding.kind).collect()
+        self.provider
+            .findings()
+            .iter()
+            .map(|finding| finding.kind)
+            .collect()
     }
 
     pub(crate) fn events(&self) -> Vec<(EventType, Element)> {
         let next = || self.ops.wait_async_event(Some(ms(10))).unwrap();
-        let events = std::iter::from_fn(next).inspect(|event| self.ops.ack_async_event(event).unwrap());
-        events.map(|event| (event.event_type, event.element)).collect()
+        let events =
+            std::iter::from_fn(next).inspect(|event| self.ops.ack_async_event(event).unwrap());
+        events
+            .map(|event| (event.event_type, event.element))
+            .collect()
     }
 }
 
@@ -141,7 +169,11 @@ impl std::ops::Deref for End {
 /// Two hosts with bonding devices in one mode, of which the first has imported the second.
 pub(crate) fn pair(mode_and_level: [u32; 2]) -> (End, End) {
     let network = Network::new(1);
-    let [mut a, b] = [1, 2].map(|host| Node::new(&network, host, BOND, &[]).in_mode(mode_and_level).end());
+    let [mut a, b] = [1, 2].map(|host| {
+        Node::new(&network, host, BOND, &[])
+            .in_mode(mode_and_level)
+            .end()
+    });
     a.connect(&b);
     (a, b)
 }
@@ -154,12 +186,22 @@ impl End {
     }
 
     pub(crate) fn descriptor(&self) -> RJetty {
-        RJetty::new(self.jetty.id, TargetType::Jetty, self.jetty.cfg.jfs.trans_mode)
+        RJetty::new(
+            self.jetty.id,
+            TargetType::Jetty,
+            self.jetty.cfg.jfs.trans_mode,
+        )
     }
 
     pub(crate) fn connect(&mut self, peer: &Self) {
-        let target = self.ops.import_jetty(&peer.descriptor(), None).unwrap().handle;
-        let seg = self.ops.import_seg(&peer.seg.seg, None, &Default::default());
+        let target = self
+            .ops
+            .import_jetty(&peer.descriptor(), None)
+            .unwrap()
+            .handle;
+        let seg = self
+            .ops
+            .import_seg(&peer.seg.seg, None, &Default::default());
         self.peer = Some((target, seg.unwrap().handle, peer.seg.seg.va));
     }
 
@@ -186,7 +228,11 @@ impl End {
     }
 
     pub(crate) fn remote(&self, index: u64) -> RemoteSge {
-        RemoteSge::new(self.peer.unwrap().2 + 8 * index, 8, self.remote_seg().into())
+        RemoteSge::new(
+            self.peer.unwrap().2 + 8 * index,
+            8,
+            self.remote_seg().into(),
+        )
     }
 
     pub(crate) fn wr<'a>(&self, op: Op<'a>, user_ctx: u64) -> SendWr<'a> {
@@ -201,18 +247,35 @@ impl End {
     /// Writes `n` from word `n` to the peer's, modulo the memory's size.
     pub(crate) fn write(&self, n: u64) -> Result<()> {
         let src = &self.holding(n % 512, n);
-        self.post(&[self.wr(Op::Write { src, dst: self.remote(n % 512) }, n)])
+        self.post(&[self.wr(
+            Op::Write {
+                src,
+                dst: self.remote(n % 512),
+            },
+            n,
+        )])
     }
 
     pub(crate) fn send(&self, n: u64) -> Result<()> {
-        self.post(&[self.wr(Op::Send { src: &self.holding(n % 512, n) }, n)])
+        self.post(&[self.wr(
+            Op::Send {
+                src: &self.holding(n % 512, n),
+            },
+            n,
+        )])
     }
 
     /// Posts a receive for each of these words, with its index as the `user_ctx`.
     pub(crate) fn receive(&self, words: std::ops::Range<u64>) {
         for index in words {
             // SAFETY: the word lies in the segment.
-            unsafe { self.ops.post_jetty_recv_wr(self.jetty.handle, &[RecvWr::new(&[self.local(index)], index)]) }.unwrap();
+            unsafe {
+                self.ops.post_jetty_recv_wr(
+                    self.jetty.handle,
+                    &[RecvWr::new(&[self.local(index)], index)],
+                )
+            }
+            .unwrap();
         }
     }
 
@@ -247,7 +310,10 @@ impl End {
     pub(crate) fn succeed(&self, user_ctxs: impl IntoIterator<Item = u64>) {
         for user_ctx in user_ctxs {
             let record = self.record();
-            assert_eq!((record.status, record.user_ctx), (CrStatus::SUCCESS, user_ctx));
+            assert_eq!(
+                (record.status, record.user_ctx),
+                (CrStatus::SUCCESS, user_ctx)
+            );
         }
     }
 }
@@ -255,5 +321,8 @@ impl End {
 #[track_caller]
 pub(crate) fn assert_refused<T: std::fmt::Debug>(result: Result<T>, status: Status, words: &str) {
     let error = result.unwrap_err();
-    assert!(error.status() == status && error.reason().contains(words), "{error}");
+    assert!(
+        error.status() == status && error.reason().contains(words),
+        "{error}"
+    );
 }

@@ -5,7 +5,7 @@ use urma_provider_api::{
 };
 
 use super::{Control, check_token_policy};
-use crate::limits::{Feature, Limit, MAX_GROUPS};
+use crate::limits::{Feature, Limit};
 
 pub(super) fn check_policy(control: &Control<'_>, policy: GroupPolicy) -> Result<()> {
     match policy {
@@ -19,7 +19,11 @@ pub(crate) fn create(control: &mut Control<'_>, cfg: &JettyGrpCfg) -> Result<Jet
     Limit::new(63, "GRP-2").check("the length of the name", cfg.name.len() as u64)?;
     check_token_policy(cfg.token_policy)?;
     check_policy(control, cfg.policy)?;
-    MAX_GROUPS.check_room("max_jetty_grp", control.recv.group_count())?;
+    control
+        .commons
+        .limits
+        .groups
+        .check_room("max_jetty_grp", control.recv.group_count())?;
     let mut granted = cfg.clone();
     granted.id = control.take_id(cfg.id)?;
     let handle = control.recv.add_group(granted.id, cfg);

@@ -12,6 +12,7 @@ use super::staged::{Active, Queues};
 use super::{Control, jfc, jfs};
 use crate::engine::recv::JettyLinks;
 use crate::engine::send::SendQueue;
+use crate::limits::{Limit, Limits};
 
 impl Queue for JettyHandle {
     type Cfg = JettyCfg;
@@ -20,6 +21,10 @@ impl Queue for JettyHandle {
     const CAPABILITY: &str = "max_jetty";
     const ID_OPTS: &[Opt] = &[Opt::JETTY_ID, Opt::JFS_ID];
     const INDEX_OPTS: [Opt; 2] = JfsHandle::INDEX_OPTS;
+
+    fn most(limits: &Limits) -> Limit {
+        limits.jetties
+    }
 
     fn table(objects: &mut Objects) -> &mut Queues<Self, Self::Cfg, Self::Key> {
         &mut objects.jetties
@@ -58,7 +63,7 @@ impl Queue for JettyHandle {
         mut cfg: JettyCfg,
         id: u32,
     ) -> Result<(Active<Self::Cfg, Self::Key>, JettyInfo)> {
-        cfg.jfs = jfs::grant(cfg.jfs, control.commons.limits)?;
+        cfg.jfs = jfs::grant(cfg.jfs, &control.commons.limits)?;
         let jfr = cfg
             .jfr
             .ok_or_else(|| Error::invalid("a jetty must set share_jfr and name a JFR [NEW-8]"))?;
@@ -78,7 +83,9 @@ impl Queue for JettyHandle {
         let cq = jfc::needed(control, cfg.jfs.jfc)?;
         let recv_cq = jfc::needed(control, cfg.recv_jfc)?;
         if let Some(group) = cfg.group {
-            control.recv.check_member(group, rq)?;
+            control
+                .recv
+                .check_member(group, rq, control.commons.limits.group_members)?;
         }
 
         let id = control.take_id(id)?;

@@ -13,7 +13,7 @@ use super::life_cycle::Queue;
 use super::objects::Objects;
 use super::staged::{Active, Queues};
 use crate::engine::completions::{Cq, CqKey, Records};
-use crate::limits::{Limit, MAX_JFC_DEPTH, check_memory};
+use crate::limits::{Limit, Limits, check_memory};
 
 /// Ids are 20-bit fields on hardware (CAP-5).
 const JFC_IDS: u32 = (1 << 20) - 1;
@@ -26,6 +26,10 @@ impl Queue for JfcHandle {
     const CAPABILITY: &str = "max_jfc";
     const ID_OPTS: &[Opt] = &[Opt::JFC_ID];
     const INDEX_OPTS: [Opt; 2] = [Opt::JFC_PI, Opt::JFC_CI];
+
+    fn most(limits: &Limits) -> Limit {
+        limits.jfcs
+    }
 
     fn table(objects: &mut Objects) -> &mut Queues<Self, Self::Cfg, Self::Key> {
         &mut objects.jfcs
@@ -60,8 +64,10 @@ impl Queue for JfcHandle {
         cfg: JfcCfg,
         id: u32,
     ) -> Result<(Active<Self::Cfg, Self::Key>, JfcInfo)> {
-        MAX_JFC_DEPTH.check_depth("max_jfc_depth", cfg.depth)?;
-        Limit::new(0, "JFC-2").check("ceqn (below ceq_cnt)", cfg.ceqn)?;
+        let limits = &control.commons.limits;
+        limits.jfc_depth.check_depth("max_jfc_depth", cfg.depth)?;
+        Limit::new(limits.ceqs.max.saturating_sub(1), limits.ceqs.rule)
+            .check("ceqn (below ceq_cnt)", cfg.ceqn)?;
         if id != 0 {
             return Err(Error::invalid("a JFC's id cannot be chosen [OPT-5]"));
         }

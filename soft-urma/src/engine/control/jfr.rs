@@ -11,7 +11,7 @@ use super::staged::{Active, Queues};
 use super::{Control, check_token_policy, jfc};
 use crate::engine::recv::{RecvQueue, RqKey};
 use crate::engine::report::Topic;
-use crate::limits::{Feature, Limit, MAX_JFR_DEPTH, MAX_JFR_SGE};
+use crate::limits::{Feature, Limit, Limits};
 
 impl Queue for JfrHandle {
     type Cfg = JfrCfg;
@@ -20,6 +20,10 @@ impl Queue for JfrHandle {
     const CAPABILITY: &str = "max_jfr";
     const ID_OPTS: &[Opt] = &[Opt::JFR_ID];
     const INDEX_OPTS: [Opt; 2] = [Opt::JFR_PI, Opt::JFR_CI];
+
+    fn most(limits: &Limits) -> Limit {
+        limits.jfrs
+    }
 
     fn table(objects: &mut Objects) -> &mut Queues<Self, Self::Cfg, Self::Key> {
         &mut objects.jfrs
@@ -63,8 +67,12 @@ impl Queue for JfrHandle {
         mut cfg: JfrCfg,
         id: u32,
     ) -> Result<(Active<Self::Cfg, Self::Key>, JfrInfo)> {
-        MAX_JFR_DEPTH.check_depth("max_jfr_depth", cfg.depth)?;
-        MAX_JFR_SGE.check("max_sge (limited by max_jfr_sge)", cfg.max_sge)?;
+        let limits = &control.commons.limits;
+        limits.check_mode(cfg.trans_mode)?;
+        limits.jfr_depth.check_depth("max_jfr_depth", cfg.depth)?;
+        limits
+            .jfr_sge
+            .check("max_sge (limited by max_jfr_sge)", cfg.max_sge)?;
         Limit::new(31, "RNR-3").check("min_rnr_timer", cfg.min_rnr_timer)?;
         check_token_policy(cfg.token_policy)?;
         if cfg.flags.contains(JfrFlags::TAG_MATCHING) {
@@ -73,8 +81,8 @@ impl Queue for JfrHandle {
             ));
         }
         if cfg.max_sge == 0 {
-            control.commons.limits.require(Feature::DefaultJfrSge)?;
-            cfg.max_sge = MAX_JFR_SGE.max as u8;
+            limits.require(Feature::DefaultJfrSge)?;
+            cfg.max_sge = limits.jfr_sge.max as u8;
         }
         cfg.order_type = cfg.order_type.resolve(cfg.trans_mode);
         let cq = jfc::needed(control, cfg.jfc)?;

@@ -21,6 +21,10 @@ impl Queue for JfsHandle {
     const ID_OPTS: &[Opt] = &[Opt::JFS_ID];
     const INDEX_OPTS: [Opt; 2] = [Opt::JFS_PI, Opt::JFS_CI];
 
+    fn most(limits: &Limits) -> Limit {
+        limits.jfss
+    }
+
     fn table(objects: &mut Objects) -> &mut Queues<Self, Self::Cfg, Self::Key> {
         &mut objects.jfss
     }
@@ -65,7 +69,7 @@ impl Queue for JfsHandle {
                 "a standalone JFS cannot be RC; use a jetty [NEW-6]",
             ));
         }
-        let cfg = grant(cfg, control.commons.limits)?;
+        let cfg = grant(cfg, &control.commons.limits)?;
         let cq = jfc::needed(control, cfg.jfc)?;
         let id = control.take_id(id)?;
         let key = control.send.add(
@@ -100,6 +104,7 @@ pub(super) fn check_order_type(mode: TransMode, order_type: OrderType) -> Result
 /// Checks a configuration, and resolves its defaults.
 pub(super) fn grant(mut cfg: JfsCfg, limits: &Limits) -> Result<JfsCfg> {
     cfg.order_type = check_order_type(cfg.trans_mode, cfg.order_type)?;
+    limits.check_mode(cfg.trans_mode)?;
     limits.jfs_depth.check_depth("max_jfs_depth", cfg.depth)?;
     limits
         .sge

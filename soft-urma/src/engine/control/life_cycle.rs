@@ -7,7 +7,7 @@ use super::field::Field;
 use super::objects::Objects;
 use super::staged::{Active, Queues, Staged};
 use crate::engine::table::Handle;
-use crate::limits::MAX_QUEUES;
+use crate::limits::{Limit, Limits};
 
 /// A queue that has become active, and what its creator is told.
 type Started<Q> = (
@@ -27,6 +27,7 @@ pub(crate) trait Queue: Handle {
     const ID_OPTS: &[Opt];
     const INDEX_OPTS: [Opt; 2];
 
+    fn most(limits: &Limits) -> Limit;
     fn table(objects: &mut Objects) -> &mut Queues<Self, Self::Cfg, Self::Key>;
     fn element(self) -> Element;
     fn is_non_blocking(cfg: &Self::Cfg) -> bool;
@@ -55,7 +56,7 @@ pub(crate) trait Queue: Handle {
 
 pub(crate) fn alloc<Q: Queue>(control: &mut Control<'_>, cfg: &Q::Cfg) -> Result<Q> {
     let table = Q::table(control.objects);
-    MAX_QUEUES.check_room(Q::CAPABILITY, table.len())?;
+    Q::most(&control.commons.limits).check_room(Q::CAPABILITY, table.len())?;
     Ok(table.insert(Staged {
         cfg: *cfg,
         id: Q::asked_id(cfg),

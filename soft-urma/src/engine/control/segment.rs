@@ -2,7 +2,7 @@
 
 use urma_provider_api::{
     Access, Error, Result, Seg, SegCfg, SegFlags, SegHandle, SegInfo, TargetSegHandle,
-    TargetSegInfo, Token, TokenIdHandle, TokenIdInfo,
+    TargetSegInfo, Token, TokenIdFlags, TokenIdHandle, TokenIdInfo,
 };
 
 use super::{Control, check_token_policy};
@@ -106,7 +106,11 @@ pub(crate) fn unimport(control: &mut Control<'_>, seg: TargetSegHandle) -> Resul
     control.send.imports_mut().remove_seg(seg)
 }
 
-pub(crate) fn alloc_token_id(control: &mut Control<'_>) -> Result<TokenIdInfo> {
+pub(crate) fn alloc_token_id(
+    control: &mut Control<'_>,
+    flags: TokenIdFlags,
+) -> Result<TokenIdInfo> {
+    control.commons.limits.check_token_id(flags)?;
     let id = control.commons.segments.alloc_token_id()?;
     Ok(TokenIdInfo::new(control.objects.token_ids.insert(id), id))
 }

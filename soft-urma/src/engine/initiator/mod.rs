@@ -334,12 +334,17 @@ impl Initiator {
         }
     }
 
+    /// Ends every reliable request of the context.
+    pub(super) fn abort_all(&mut self, failure: Failure, peers: &mut Peers) {
+        let keys: Vec<_> = self.streams.iter().map(|(key, _)| key).collect();
+        keys.into_iter()
+            .for_each(|key| self.abort(key, failure, peers));
+    }
+
     /// Forgets every request, with no outcome.
     pub(super) fn stop(&mut self, peers: &mut Peers) {
         self.unreliable = Unreliable::new();
-        let keys: Vec<_> = self.streams.iter().map(|(key, _)| key).collect();
-        keys.into_iter()
-            .for_each(|key| self.abort(key, Failure::Flushed, peers));
+        self.abort_all(Failure::Flushed, peers);
         self.outcomes.clear();
     }
 

@@ -10,14 +10,9 @@ use urma_provider_api::{Access, ContextTag, Result, SegCfg, SegHandle, Sge, Toke
 use super::sharers::Sharers;
 use crate::engine::failure::Failure;
 use crate::engine::table::{Table, missing};
-use crate::limits::{Limit, MAX_SEGMENTS};
+use crate::limits::{MAX_SEGMENTS, TokenIds};
 use crate::memory::{Region, Slice};
 use crate::wire::{Refusal, frame};
-
-/// UMQ keeps only this many bits of a token id (SEG-8).
-const TOKEN_ID_BITS: u32 = 20;
-/// Half the space, so that a free random id is soon found.
-const MAX_TOKEN_IDS: Limit = Limit::new(1 << (TOKEN_ID_BITS - 1), "SEG-8");
 
 /// What a peer must show to reach a segment or a queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,22 +115,24 @@ impl Piece {
 pub(in crate::engine) struct Segments {
     table: Table<SegHandle, Segment>,
     by_token_id: FxHashMap<u32, Holders>,
+    numbering: TokenIds,
     rng: StdRng,
 }
 
 impl Segments {
-    pub(in crate::engine) fn new(tag: ContextTag, rng: &mut impl Rng) -> Self {
+    pub(in crate::engine) fn new(tag: ContextTag, numbering: TokenIds, rng: &mut impl Rng) -> Self {
         Self {
             table: Table::new(tag),
             by_token_id: FxHashMap::default(),
+            numbering,
             rng: StdRng::from_rng(rng),
         }
     }
 
     pub(in crate::engine) fn alloc_token_id(&mut self) -> Result<u32> {
-        MAX_TOKEN_IDS.check_room("the number of token ids", self.by_token_id.len())?;
+        TokenIds::MAX.check_room("the number of token ids", self.by_token_id.len())?;
         loop {
-            let id = self.rng.random_range(1..1 << TOKEN_ID_BITS);
+            let id = self.numbering.draw(self.by_token_id.len(), &mut self.rng);
             if let Entry::Vacant(entry) = self.by_token_id.entry(id) {
                 entry.insert(Holders::Allocated(Sharers::default()));
                 return Ok(id);

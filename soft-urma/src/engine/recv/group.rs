@@ -3,7 +3,7 @@
 use urma_provider_api::{Error, GroupPolicy, JettyGrpCfg, JfrCfg, Result, TransMode};
 
 use crate::engine::memory::Guard;
-use crate::limits::MAX_GROUP_MEMBERS;
+use crate::limits::Limit;
 use crate::wire::Refusal;
 use crate::wire::frame::Message;
 
@@ -40,7 +40,7 @@ impl<M: Copy + PartialEq> Group<M> {
     }
 
     /// Checks that a jetty with this JFR may join.
-    pub(super) fn check_member(&self, jfr: &JfrCfg) -> Result<()> {
+    pub(super) fn check_member(&self, jfr: &JfrCfg, most: Limit) -> Result<()> {
         if jfr.trans_mode != TransMode::Rm {
             return Err(Error::invalid(format!(
                 "a member of a jetty group must be RM, not {} [GRP-1]",
@@ -58,7 +58,7 @@ impl<M: Copy + PartialEq> Group<M> {
                 self.id
             )));
         }
-        MAX_GROUP_MEMBERS.check_room("max_jetty_in_jetty_grp", self.members.len())
+        most.check_room("max_jetty_in_jetty_grp", self.members.len())
     }
 
     pub(super) fn join(&mut self, member: M) {

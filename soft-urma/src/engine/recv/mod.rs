@@ -27,6 +27,7 @@ use super::failure::Failure;
 use super::memory::Segments;
 use super::table::Table;
 use crate::faults::OpKind;
+use crate::limits::Limit;
 use crate::wire::Refusal;
 use crate::wire::frame::Message;
 
@@ -203,8 +204,10 @@ impl RecvQueues {
     }
 
     /// Checks that a jetty on this receive queue may join a group.
-    pub(super) fn check_member(&self, group: JettyGrpHandle, rq: RqKey) -> Result<()> {
-        self.groups.get(group)?.check_member(self.queues[rq].cfg())
+    pub(super) fn check_member(&self, group: JettyGrpHandle, rq: RqKey, most: Limit) -> Result<()> {
+        self.groups
+            .get(group)?
+            .check_member(self.queues[rq].cfg(), most)
     }
 
     pub(super) fn group_count(&self) -> usize {
@@ -302,6 +305,7 @@ impl RecvQueues {
 
         let mut delivery = queue.delivery();
         let cr = &mut delivery.cr;
+        let jfr = cr.queue;
         if let Some(links) = jetty.map(|jetty| &self.jetties[jetty].links) {
             cr.flags |= CrFlags::JETTY;
             cr.local_id = links.id;
@@ -323,8 +327,8 @@ impl RecvQueues {
         delivery.solicited = message.solicited != 0;
         delivery.is_unordered = message.ordered == 0;
 
-        let fault = match commons.device.fail(OpKind::Recv) {
-            Some(status) => Some((Failure::Injected(status), Refusal::Other)),
+        let fault = match commons.device.fail(OpKind::Recv, jfr) {
+            Some(failure) => Some((failure, Refusal::Other)),
             // A WRITE_IMM leaves the receive's buffers alone (CR-7).
             None if opcode == CrOpcode::WriteWithImm => None,
             None => receive.fault(len),

@@ -1,8 +1,8 @@
 //! Checks a request at its post, and copies all that it needs from its arguments and imports.
 
 use urma_provider_api::{
-    AtomicOp, CrOpcode, Error, JfsCfg, Op, RemoteSeg, RemoteSge, Result, SendWr, Sge, TransMode,
-    WrFlags,
+    AtomicOp, CrOpcode, Error, JfsCfg, Op, QueueHandle, RemoteSeg, RemoteSge, Result, SendWr, Sge,
+    TransMode, WrFlags,
 };
 
 use super::imports::{Destination, Imports};
@@ -11,18 +11,22 @@ use crate::engine::commons::Commons;
 use crate::engine::failure::Failure;
 use crate::engine::memory::{Buffers, total_len};
 use crate::faults::OpKind;
-use crate::limits::{Feature, Limit, Limits, MAX_TRANSFER, MAX_UM_MESSAGE};
+use crate::limits::{Limit, Limits};
 use crate::memory::InlineSource;
 use crate::wire::frame::{Access, Chunk, Message, Operands, Request};
 
 /// What a post needs to know of its queue.
 pub(super) struct Admission<'a> {
+    pub(super) owner: QueueHandle,
     pub(super) id: u32,
     pub(super) cfg: &'a JfsCfg,
     pub(super) bound: Option<&'a Destination>,
     pub(super) imports: &'a Imports,
     pub(super) inline: &'a InlineSource,
 }
+
+/// An atomic's width is checked as it is posted.
+const UNLIMITED: Limit = Limit::new(u32::MAX, "OP-11");
 
 /// The limits of one kind of operation.
 struct Allowance {
@@ -41,27 +45,29 @@ impl Allowance {
             kind: Some(OpKind::Write),
             sge,
             inline: Some(inline),
-            len: MAX_TRANSFER,
+            len: limits.write,
         };
-        let other = |kind, sge| Self {
+        let other = |kind, sge, len| Self {
             kind,
             sge,
             inline: None,
-            len: MAX_TRANSFER,
+            len,
         };
         match op {
             Op::Write { .. } => write(limits.sge, limits.inline),
             Op::WriteImm { .. } => write(limits.write_imm_sge, limits.write_imm_inline),
             Op::WriteNotify { .. } => write(limits.write_notify_sge, limits.write_notify_inline),
-            Op::Read { .. } => other(Some(OpKind::Read), limits.read_sge),
-            Op::Cas { .. } | Op::Atomic { .. } => other(Some(OpKind::Atomic), limits.sge),
-            Op::Nop => other(None, limits.sge),
+            Op::Read { .. } => other(Some(OpKind::Read), limits.read_sge, limits.read),
+            Op::Cas { .. } | Op::Atomic { .. } => {
+                other(Some(OpKind::Atomic), limits.sge, UNLIMITED)
+            }
+            Op::Nop => other(None, limits.sge, UNLIMITED),
             _ => Self {
                 kind: Some(OpKind::Send),
                 sge: limits.sge,
                 inline: Some(limits.inline),
                 len: match mode {
-                    TransMode::Um => MAX_UM_MESSAGE,
+                    TransMode::Um => limits.um_message,
                     _ => limits.message,
                 },
             },
@@ -109,8 +115,17 @@ impl Admission<'_> {
             None => Buffers::registered(sges, &commons.segments, &mut commons.pools)?,
         };
         let is_one_sided = !matches!(allowed.kind, None | Some(OpKind::Send));
-        let doomed = match allowed.kind.and_then(|kind| commons.device.fail(kind)) {
-            Some(status) => Some(Failure::Injected(status).into()),
+        let doomed = match allowed
+            .kind
+            .and_then(|kind| commons.device.fail(kind, Some(self.owner)))
+        {
+            Some(failure) => Some(failure.into()),
+            None if commons.device.is_port_down()
+                && limits.fails_on_dead_port
+                && work.is_some() =>
+            {
+                Some(Failure::PortDown.into())
+            }
             None if cfg.trans_mode == TransMode::Um && is_one_sided => {
                 Some(Failure::OneSidedOnUm.into())
             }
@@ -244,9 +259,6 @@ impl Admission<'_> {
         operands: Operands,
         limits: &Limits,
     ) -> Result<Request> {
-        if op.is_some_and(|op| op != AtomicOp::Fadd) {
-            limits.require(Feature::OtherAtomics)?;
-        }
         let (width, local_len) = (remote.len, local.len);
         if width != local_len {
             return Err(Error::invalid(format!(
@@ -258,6 +270,7 @@ impl Admission<'_> {
                 "an atomic's len is {width}; it must be 4 or 8, or 16 for CAS [OP-11]"
             )));
         }
+        limits.check_atomic(op, width)?;
         Ok(Request::Atomic(
             self.imported_access(remote, limits)?,
             op,

@@ -136,6 +136,7 @@ impl SendQueue {
             return Err(self.refuse_full(&mut commons.report));
         }
         let admission = Admission {
+            owner: self.owner,
             id: self.id,
             cfg: &self.cfg,
             bound: self.bound.as_ref().map(|(_, destination)| destination),
@@ -251,7 +252,13 @@ impl SendQueue {
         report.tally.requests_failed += 1;
         let line = format_args!("{self}: {} failed with {failure}", self.wqe(number));
         report.log(failure.topic(), line);
-        if self.state == JettyState::Ready && self.cfg.flags.contains(JfsFlags::ERROR_SUSPEND) {
+        if self.state != JettyState::Ready {
+            return;
+        }
+        if failure == Failure::QueueBroken {
+            // It starts nothing more, and is moved to ERROR before the engine's turn ends.
+            self.state = JettyState::Suspended;
+        } else if self.cfg.flags.contains(JfsFlags::ERROR_SUSPEND) {
             self.enter(JettyState::Suspended);
         }
     }

@@ -27,10 +27,13 @@ mod ports;
 mod wires;
 mod world;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use self::world::{SimFabric, World};
 use crate::time::Instant;
@@ -38,12 +41,15 @@ use crate::{Config, SoftProvider};
 
 /// Nodes, the links between them, and their clock. Clones name the same network.
 #[derive(Clone)]
-pub struct Network(Arc<World>);
+pub struct Network(Arc<World>, Arc<Mutex<Hosts>>);
+
+/// For a node's first address, the others that its machine took.
+type Hosts = BTreeMap<IpAddr, BTreeSet<IpAddr>>;
 
 impl Network {
     /// A network on which all that is random follows from `seed`, faults without a seed too.
     pub fn new(seed: u64) -> Self {
-        Self(Arc::new(World::new(seed)))
+        Self(Arc::new(World::new(seed)), Arc::default())
     }
 
     /// A provider on this address, yet to be started. Several may share one, as processes do.
@@ -56,7 +62,25 @@ impl Network {
 
     /// A provider with these settings, yet to be started.
     pub fn node_with(&self, config: Config) -> SoftProvider {
+        if let Some(&first) = config.addrs.first() {
+            let layout = config.layout(false);
+            let all = layout.devices().iter().flat_map(|device| &device.addrs);
+            let taken = all.filter(|addr| !config.addrs.contains(addr));
+            self.1.lock().entry(first).or_default().extend(taken);
+        }
         SoftProvider::on(Arc::new(SimFabric(self.0.clone())), config)
+    }
+
+    /// The address, and if it is a node's first, those that its machine took.
+    fn host(&self, ip: IpAddr) -> Vec<IpAddr> {
+        let hosts = self.1.lock();
+        hosts
+            .get(&ip)
+            .into_iter()
+            .flatten()
+            .copied()
+            .chain([ip])
+            .collect()
     }
 
     /// The virtual time since the network was made.
@@ -72,12 +96,20 @@ impl Network {
     /// Drops what `a` and `b` send each other from now on.
     pub fn partition(&self, a: impl Into<IpAddr>, b: impl Into<IpAddr>) {
         let (a, b) = (a.into(), b.into());
-        self.0.wires.lock().cuts.extend([(a, b), (b, a)]);
+        self.partition_one_way(a, b);
+        self.partition_one_way(b, a);
     }
 
     /// Drops what `from` sends to `to` from now on, but not the reverse.
     pub fn partition_one_way(&self, from: impl Into<IpAddr>, to: impl Into<IpAddr>) {
-        self.0.wires.lock().cuts.insert((from.into(), to.into()));
+        let receivers = self.host(to.into());
+        for from in self.host(from.into()) {
+            self.0
+                .wires
+                .lock()
+                .cuts
+                .extend(receivers.iter().map(|&to| (from, to)));
+        }
     }
 
     /// Ends all partitions.
@@ -88,7 +120,9 @@ impl Network {
     /// Kills the contexts on an address: they fall silent for good, and their ports are free for
     /// new ones.
     pub fn crash(&self, ip: impl Into<IpAddr>) {
-        self.0.wires.lock().crash(ip.into());
+        for ip in self.host(ip.into()) {
+            self.0.wires.lock().crash(ip);
+        }
     }
 
     /// Stops serving the contexts on an address, as a debugger or Ctrl-Z does. What is sent to them

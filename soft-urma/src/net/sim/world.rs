@@ -157,6 +157,11 @@ impl Fabric for SimFabric {
         false
     }
 
+    fn is_cut(&self, a: IpAddr, b: IpAddr) -> bool {
+        let cuts = &self.0.wires.lock().cuts;
+        cuts.contains(&(a, b)) || cuts.contains(&(b, a))
+    }
+
     fn random(&self) -> [u8; 32] {
         self.0.rng.lock().random()
     }

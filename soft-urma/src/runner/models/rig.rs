@@ -110,6 +110,7 @@ impl Rig {
             port_base: 1024,
             mtu: None,
             limits: Limits::of(Profile::Full),
+            op_counts: Default::default(),
             seed: [0; 32],
         };
         let context = Context::open(&LoomFabric(Clock::real()), &setup, None).unwrap();
