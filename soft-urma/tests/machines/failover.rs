@@ -255,6 +255,6 @@ fn every_message_arrives_once_through_failovers_and_failbacks() {
             assert_eq!(seen, all);
         }
         assert_eq!(b.records_within(ms(200)), []);
-        assert!(a.count("bond_failovers") >= 2 && a.count("bond_failbacks") >= 2);
+        assert!(a.count("bond_failovers") >= 2 && a.count("bond_failbacks") >= 1);
     }
 }

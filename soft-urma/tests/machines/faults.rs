@@ -228,7 +228,7 @@ fn on_udma_rtp_s_handshake_waits_for_a_partition_to_end() {
         import("partition=0", TpType::Rtp),
         (Some(Status::ETIMEOUT), 8)
     );
-    assert_eq!(import("partition=0+3s@10.0.0.2", TpType::Rtp), (None, 3));
+    assert_eq!(import("partition=0+3s@10.128.0.2", TpType::Rtp), (None, 3));
     assert_eq!(import("partition=0@10.0.0.3", TpType::Rtp), (None, 0));
     assert_eq!(import("partition=0", TpType::Ctp), (None, 0));
 
