@@ -29,7 +29,7 @@ const CLIENTS: u64 = 3;
 const UPDATES: u64 = 30;
 /// For one update, and for all the attempts at it.
 const TIMEOUT: Duration = Duration::from_secs(3);
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 fn offset_of(version: u64, key: usize) -> usize {
     4096 + (version as usize % 2 * BLOCKS + key) * BLOCK_LEN

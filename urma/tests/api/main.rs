@@ -16,6 +16,7 @@ mod listening;
 mod operations;
 mod own_memory;
 mod ownership;
+mod portable;
 mod rpc;
 mod selection;
 mod simulated;

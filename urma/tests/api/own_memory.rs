@@ -7,12 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use urma::provider::SegCfg;
+use urma::soft::sim::Network;
 use urma::{
     Access, AtomicOp, Buffer, Completion, CrStatus, Jfc, Memory, Payload, Pool, QueueDescriptor,
     Request, Segment, SegmentDescriptor, Status, Token, TransMode,
 };
 
-use crate::support::{ALL_ACCESS, LONG, Side, bytes, next_record, pattern, run, soft};
+use crate::support::{
+    ALL_ACCESS, LONG, PROCESS, Side, bytes, next_record, pattern, run, soft, soft_with,
+};
 
 fn next_completion(jfc: &Jfc) -> Completion {
     let mut completions = Vec::new();
@@ -208,4 +211,42 @@ fn descriptors_go_through_serde_as_their_bytes() {
         let error = serde_json::from_str::<QueueDescriptor>("[81]").unwrap_err();
         assert!(error.to_string().contains("36 bytes, not 1"), "{error}");
     });
+}
+#[test]
+fn an_alignment_that_udma_refuses_is_named_and_the_memory_comes_back() {
+    run(&soft_with("SOFT_URMA_PROFILE", "udma"), |urma| {
+        let context = urma.open().unwrap();
+        let refused = Segment::builder_with(&context, Unaligned(vec![7; 120]))
+            .build()
+            .unwrap_err();
+        assert!(
+            refused.to_string().contains("past a 4 KiB boundary"),
+            "{refused}"
+        );
+        assert_eq!(refused.returned.unwrap().bytes(), [7; 100]);
+    });
+}
+
+#[test]
+fn the_log_shows_the_callers_own_user_ctx() {
+    let _shared = PROCESS.read();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let log = tracing_subscriber::fmt().with_writer(Arc::new(file.reopen().unwrap()));
+    // A simulated network logs on this thread.
+    tracing::subscriber::with_default(log.finish(), || {
+        let urma =
+            urma::Urma::with_provider(Arc::new(Network::new(1).node([10, 0, 0, 1]))).unwrap();
+        let [a, b] = [(); 2].map(|()| Side::new(&urma, TransMode::Rm));
+        b.jetty.post_recv(b.memory.slice(..1), 0x78).unwrap();
+        let (peer, _) = a.reach(&b);
+        a.jetty
+            .post(Request::send(&a.memory).to(&peer).user_ctx(0x77))
+            .unwrap();
+        next_record(&a.jfc);
+    });
+    let log = std::fs::read_to_string(file.path()).unwrap();
+    assert!(
+        log.contains("user_ctx 0x77") && log.contains("user_ctx 0x78"),
+        "{log}"
+    );
 }

@@ -39,7 +39,7 @@ fn read_all(mut stream: &Stream) -> Vec<u8> {
 }
 
 /// Sends `len` bytes each way at once, in writes and reads of random sizes.
-fn exchange((client, server): &(Stream, Stream), len: usize, seed: u64) {
+pub(crate) fn exchange((client, server): &(Stream, Stream), len: usize, seed: u64) {
     println!("seed {seed}");
     let piece = |rng: &mut SmallRng| {
         let magnitude = rng.random_range(1..17);
@@ -68,6 +68,17 @@ fn exchange((client, server): &(Stream, Stream), len: usize, seed: u64) {
                 assert!(received == pattern(len, direction), "the bytes differ");
             });
         }
+    });
+}
+
+pub(crate) fn a_blocked_reader_is_woken(stream: &Stream, how: Shutdown) {
+    // With a timeout, the reader would wake and find the shutdown by itself.
+    stream.set_read_timeout(None).unwrap();
+    thread::scope(|scope| {
+        let reader = scope.spawn(|| read_all(stream));
+        thread::sleep(BRIEF);
+        stream.shutdown(how).unwrap();
+        assert_eq!(reader.join().unwrap(), b"");
     });
 }
 
@@ -188,12 +199,7 @@ on_both_providers!(
     fn shutting_down_wakes_a_blocked_reader(urma: &Urma) {
         for how in [Shutdown::Read, Shutdown::Both] {
             for (client, _server) in both_transports(urma) {
-                thread::scope(|scope| {
-                    let reader = scope.spawn(|| read_all(&client));
-                    thread::sleep(BRIEF);
-                    client.shutdown(how).unwrap();
-                    assert_eq!(reader.join().unwrap(), b"");
-                });
+                a_blocked_reader_is_woken(&client, how);
             }
         }
     }
