@@ -60,6 +60,8 @@ fn suite_passes_between_two_network_namespaces() {
         &secret,
     ]);
     client.args(["--time-limit", "120", "--report", "report.json"]);
+    // These need a port that is down, and a udma device.
+    client.args(["!TMO-7", "!udma_reports"]);
     if cfg!(debug_assertions) {
         // Moving 2 GiB takes minutes without optimisation.
         client.arg("!largest::*_arrives_whole");

@@ -2,6 +2,7 @@
 
 use super::matrix::{START, Scene, Verb};
 use super::prelude::*;
+use crate::check::Stop;
 
 pub(super) fn add(c: &mut Catalog) {
     fields(c);
@@ -165,6 +166,24 @@ fn in_use(c: &mut Catalog) {
 }
 
 fn reports(c: &mut Catalog) {
+    c.pick("priorities_are_as_programs_expect", "CAP-8", |t| {
+        let table = &t.cap().priority_info;
+        let is_reported = table.iter().any(|info| !info.tp_types.is_empty());
+        t.need(is_reported, "a table of priorities")?;
+        let expected = [TpTypes::RTP, TpTypes::RTP, TpTypes::CTP];
+        ensure_eq!([0, 4, 6].map(|priority| table[priority].tp_types), expected);
+        Ok(())
+    });
+    c.pick("udma_reports_only_what_its_driver_sets", "CAP-7", |t| {
+        if !t.device.name.starts_with("udma") {
+            return Err(Stop::NotRun("it is about udma devices".into()));
+        }
+        let set = DeviceFeatures::JFC_INLINE | DeviceFeatures::IPOURMA | DeviceFeatures::CTP;
+        ensure_eq!(t.cap().features - set, DeviceFeatures::empty());
+        let serves_utp = |info: &PriorityInfo| info.tp_types.contains(TpTypes::UTP);
+        ensure_eq!(t.cap().priority_info.iter().position(serves_utp), None);
+        Ok(())
+    });
     c.portable(
         "device_reports_what_clients_read",
         "CAP-1 CAP-2 CAP-6",

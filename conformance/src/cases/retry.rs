@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use super::matrix::{REQUEST, Scene, Verb};
 use super::prelude::*;
+use crate::check::Stop;
 
 pub(super) fn add(c: &mut Catalog) {
     not_ready(c);
     late_receives(c);
     dead_peers(c);
+    final_records(c);
 }
 
 fn patient(t: &Bench, mode: Mode, retries: u8, timer: u8) -> Check<(End, End)> {
@@ -212,4 +214,34 @@ fn dead_peers(c: &mut Catalog) {
         sibling.connect(&alive)?;
         sibling.ping(&alive)
     });
+}
+
+fn final_records(c: &mut Catalog) {
+    for mode in Mode::RELIABLE {
+        let name = format!("{mode}_message_that_gave_up_is_never_sent_again");
+        c.pick(&name, "TMO-8", move |t| {
+            let (a, b) = patient(t, mode, 1, 4)?;
+            a.tell(1)?;
+            a.ends(1, CrStatus::RNR_RETRY_CNT_EXC_ERR)?;
+            b.listen(1)?;
+            pause();
+            a.finds_unused(&b, 1)?;
+            a.ping(&b)
+        });
+    }
+    // No call takes a port down, so whoever runs this must.
+    c.pick(
+        "request_on_a_port_that_is_down_fails_locally",
+        "TMO-7",
+        |t| {
+            let mut a = t.end(Mode::Rm)?;
+            let ports = t.provider.query_device(&t.device)?.ports;
+            if ports.is_empty() || ports.iter().any(|port| port.state != PortState::Down) {
+                return Err(Stop::NotRun("it needs all ports to be down".into()));
+            }
+            a.connect(&t.local_node()?.end(Mode::Rm)?)?;
+            a.tell(1)?;
+            a.ends(1, CrStatus::LOC_ACCESS_ERR)
+        },
+    );
 }

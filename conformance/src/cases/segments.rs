@@ -5,6 +5,7 @@ use super::prelude::*;
 
 pub(super) fn add(c: &mut Catalog) {
     registering(c);
+    pages(c);
     importing(c);
 }
 
@@ -173,6 +174,41 @@ fn registering(c: &mut Catalog) {
         ensure_eq!(a.attempt(Op::Send { src })?, CrStatus::LOC_ACCESS_ERR);
         Ok(())
     });
+}
+
+fn pages(c: &mut Catalog) {
+    c.portable("aligned_segment_may_have_any_length", "SEG-14", |t| {
+        let mut scene = Scene::new(t, Verb::Write, Mode::Rm)?;
+        let len = START as u64 + u64::from(scene.len()) + 1;
+        scene.register_theirs(&|cfg| cfg.len = len)?;
+        ensure_eq!(scene.theirs.info.seg.len, len);
+        scene.succeeds()
+    });
+    c.portable("unaligned_base_is_refused_or_kept", "SEG-14", |t| {
+        let node = t.node()?;
+        let mut cfg = node.seg_cfg()?;
+        cfg.va += 64;
+        cfg.len -= 64;
+        // To round it down would lend bytes that the owner never offered.
+        if let Ok(info) = node.register(&cfg) {
+            ensure_eq!((info.seg.va, info.seg.len), (cfg.va, cfg.len));
+        }
+        Ok(())
+    });
+    c.pick("unmapped_range_is_refused", "SEG-15", |t| {
+        // The kernel maps nothing this low.
+        let page = page_size() as u64;
+        fails(t.node()?.register(&SegCfg::new(page, page, Access::READ)))
+    });
+    c.pick(
+        "read_only_memory_is_refused_the_write_right",
+        "SEG-15",
+        |t| {
+            let node = t.local_node()?;
+            let (va, len) = (node.map_read_only()?.address(), page_size() as u64);
+            fails(node.register(&SegCfg::new(va, len, Access::READ | Access::WRITE)))
+        },
+    );
 }
 
 fn unimported(buf: &Buf, token: Token, len: u32) -> RemoteSge {

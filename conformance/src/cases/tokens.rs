@@ -69,7 +69,7 @@ fn token_ids(c: &mut Catalog) {
         node.unregister_seg(buf.info.handle)?;
         Ok(node.free_token_id(id)?)
     });
-    c.portable("multi_seg_follows_the_feature_bit", "SEG-5", |t| {
+    c.portable("multi_seg_follows_the_feature_bit", "SEG-5 CAP-7", |t| {
         let reported = t
             .cap()
             .features

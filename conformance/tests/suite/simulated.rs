@@ -38,8 +38,8 @@ fn passes(case: &Case, seed: u64) {
 
 pub(crate) fn trials() -> Vec<Trial> {
     // The network makes no difference to how many objects fit, and gigabytes would take minutes.
-    // It has no second process to kill.
-    let filter = Filter::new("!largest:: !peer::");
+    // It has no second process to kill, no port that is down, and no udma device.
+    let filter = Filter::new("!largest:: !peer:: !TMO-7 !udma_reports");
     (0..)
         .zip(cases())
         .filter(|(_, case)| filter.selects(case))

@@ -256,7 +256,8 @@ impl Scene {
         }
         match self.verb {
             Verb::SendImm | Verb::WriteImm => ensure_eq!(cr.imm_data, self.immediate),
-            Verb::SendInvalidate => {
+            // A bonding device revokes nothing, which the `tokens::` cases show.
+            Verb::SendInvalidate if !self.b.node.is_bonding() => {
                 ensure_eq!(cr.invalid_token_id, self.theirs.info.seg.token_id);
                 ensure_eq!(cr.invalid_token.0, self.theirs.token.0);
             }
