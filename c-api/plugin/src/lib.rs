@@ -62,7 +62,10 @@ fn register() -> Result<()> {
             Entry::to(|_: Ptr<urma_init_attr_t>| Ok(())),
         ),
     ];
-    for (kept, ops) in OPS.iter().zip(tables) {
+    // A run that has UMDK's own bonding provider leaves that driver to it.
+    let has_ubagg = library::run_dir().is_some_and(|run| run.join("ubagg").exists());
+    let drivers = tables.into_iter().take(if has_ubagg { 1 } else { 2 });
+    for (kept, ops) in OPS.iter().zip(drivers) {
         kept.store(ops, Ordering::Relaxed);
         // SAFETY: that is the function's signature, and the table is never freed.
         let status = unsafe {

@@ -4,7 +4,8 @@
 //!
 //! liburma and some of its clients look in `/sys/class/ubcore` and `/dev/uburma`. This redirects
 //! those two paths to the folder that `SOFT_URMA_RUN_DIR` names, and answers the one `ioctl` that
-//! liburma makes for itself. Every other call passes through. `urma run` sets it up:
+//! liburma makes for itself, and those of its bonding provider.
+//! Every other call passes through. `urma run` sets it up:
 //!
 //! ```sh
 //! urma run -- cat /sys/class/ubcore/soft0/max_jetty
@@ -14,13 +15,16 @@
 //! no lock.
 #![allow(unsafe_code)]
 
+mod command;
 mod query;
 mod redirect;
+mod ubagg;
 
 use std::ffi::{c_char, c_int, c_uint, c_ulong, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use command::Command;
 use redirect::Redirected;
 
 /// Calls the definition that ours hides, or gives `$failure` with ENOSYS if there is none.
@@ -140,13 +144,20 @@ unsafe extern "C" fn realpath(path: *const c_char, out: *mut c_char) -> *mut c_c
 unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
     // SAFETY: the caller keeps the contract of `request`.
     unsafe {
+        let errno = *libc::__errno_location();
         let result =
             call_next!(ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int, -1);
         // Our device node is a plain file, which knows no request. A real device is left alone.
         let unknown = result == -1 && *libc::__errno_location() == libc::ENOTTY;
-        if unknown && query::answer(fd, request, argument) {
-            return 0;
-        }
-        result
+        let Some(command) = unknown.then(|| Command::of(request, argument)).flatten() else {
+            return result;
+        };
+        let answered = match command.number {
+            query::QUERY_DEV_ATTR => query::answer(fd, &command),
+            _ => ubagg::answer(fd, &command).is_some(),
+        };
+        // liburma passes an old `errno` off as the cause of its next failure.
+        *libc::__errno_location() = if answered { errno } else { libc::EINVAL };
+        if answered { 0 } else { -1 }
     }
 }

@@ -7,6 +7,7 @@ mod folder;
 mod launch;
 mod report;
 mod stage;
+mod ubagg;
 
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};

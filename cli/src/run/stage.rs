@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use urma::soft::Config;
 use urma_abi::sysfs;
 
-use super::{child, folder};
+use super::{child, folder, ubagg};
 use crate::sdk::chosen_abi;
 use crate::sdk::libraries::{self, LIBRARIES, SONAME};
 
@@ -78,6 +78,7 @@ impl Stage {
         // liburma takes its providers from beside the name by which it was loaded.
         symlink(upstream, lib.join(SONAME))?;
         libraries::link_plain_name(&lib, SONAME)?;
+        ubagg::install(upstream, self.dir())?;
         libraries::install(&lib.join("urma"), "liburma_soft.so", libraries::PLUG_IN)
     }
 

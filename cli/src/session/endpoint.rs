@@ -181,12 +181,13 @@ impl Endpoint {
     /// Posts `count` receives, all into the same memory.
     pub(super) fn post_receives(&self, count: usize) -> Result<()> {
         let receive = (Buffers::from(self.memory().slice(DATA..)), 0);
-        let jfr = self.connection.jetty().jfr();
+        // A bonding device puts those of a JFR all on its first port, whichever the peer is on.
+        let jetty = self.connection.jetty();
         match count {
-            1 => jfr.post(receive.0, 0)?,
+            1 => jetty.post_recv(receive.0, 0)?,
             _ => {
                 for first in (0..count).step_by(BATCH) {
-                    jfr.post_list(&[receive; BATCH][..BATCH.min(count - first)])?;
+                    jetty.post_recv_list(&[receive; BATCH][..BATCH.min(count - first)])?;
                 }
             }
         }
