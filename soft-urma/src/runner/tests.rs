@@ -19,6 +19,7 @@ fn a_panic_under_the_lock_makes_the_context_fatal_and_wakes_its_waiters() {
         port_base: 22528,
         mtu: None,
         limits: Limits::of(Profile::Full),
+        op_counts: Default::default(),
         seed: rand::random(),
     };
     let context = Context::open(&UdpFabric::new(), &setup, None).unwrap();
