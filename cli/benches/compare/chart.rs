@@ -1,7 +1,7 @@
 //! The results as an SVG chart: a panel of bars for each row that has something to compare.
 
 use crate::results::{Results, show};
-use crate::rows::{Goal, Row};
+use crate::rows::Row;
 
 const PANEL_WIDTH: usize = 470;
 const LABEL_WIDTH: usize = 160;
@@ -40,9 +40,10 @@ fn panel(row: &Row, results: &Results) -> Option<String> {
         .iter()
         .map(|&(_, value)| value)
         .fold(f64::MIN_POSITIVE, f64::max);
-    let better = match row.targets.first()?.goal {
-        Goal::AtLeast(_) => "higher",
-        Goal::AtMost(_) | Goal::Below(_) => "lower",
+    let better = if row.is_higher_better() {
+        "higher"
+    } else {
+        "lower"
     };
     let mut svg = format!(
         "<text><tspan font-weight='bold'>{}</tspan> ({better} is better)</text>\n",

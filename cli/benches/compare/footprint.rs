@@ -1,123 +1,29 @@
 //! What soft-urma costs apart from its speed: memory by jetties and peers, start-up, and idling.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::{fs, thread};
 
 use anyhow::{Context as _, Result, ensure};
-use urma::{
-    Access, Context, Jetty, Jfc, Jfr, QueueDescriptor, RemoteSegment, Request, Segment,
-    SegmentDescriptor, Target, TransMode, Urma,
-};
+use urma::Jetty;
 
+use crate::node::{MEMORY, Node, Peer};
 use crate::probe::{Readings, readings};
 
-const WRITE_SIZE: usize = 1 << 20;
 const WRITES_IN_FLIGHT: usize = 4;
 const WRITE_TIME: Duration = Duration::from_millis(400);
-const PATIENCE: Duration = Duration::from_secs(20);
-
-struct Node {
-    context: Context,
-    jfc: Jfc,
-    jetty: Jetty,
-    memory: Segment,
-}
-
-impl Node {
-    fn new() -> Result<Self> {
-        let context = Urma::init()?.open()?;
-        let jfc = Jfc::polled(&context, 128)?;
-        let jetty = Jetty::builder(&jfc, &Jfr::builder(&jfc, TransMode::Rm).build()?).build()?;
-        let memory = Segment::builder(&context, WRITE_SIZE)
-            .access(Access::READ | Access::WRITE)
-            .build()?;
-        Ok(Self {
-            context,
-            jfc,
-            jetty,
-            memory,
-        })
-    }
-
-    fn write(&self, (target, memory): &(Target, RemoteSegment), len: usize) -> Result<()> {
-        Ok(self
-            .jetty
-            .post(Request::write(self.memory.slice(..len), memory.at(0)).to(target))?)
-    }
-
-    fn complete(&self) -> Result<()> {
-        Ok(self.jfc.complete(PATIENCE).map(drop)?)
-    }
-}
-
-/// A passive target in another process, which ends when its standard input closes.
-struct Peer {
-    process: Child,
-    jetty: QueueDescriptor,
-    memory: SegmentDescriptor,
-}
-
-impl Peer {
-    fn start() -> Result<Self> {
-        let mut command = Command::new(env::current_exe()?);
-        let mut process = command
-            .arg("target")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let mut bytes = [0; QueueDescriptor::LEN + SegmentDescriptor::LEN];
-        process
-            .stdout
-            .take()
-            .context("no pipe")?
-            .read_exact(&mut bytes)?;
-        let (jetty, memory) = bytes.split_at(QueueDescriptor::LEN);
-        Ok(Self {
-            process,
-            jetty: QueueDescriptor::from_bytes(jetty)?,
-            memory: SegmentDescriptor::from_bytes(memory)?,
-        })
-    }
-
-    fn import(&self, context: &Context) -> Result<(Target, RemoteSegment)> {
-        Ok((
-            context.import(&self.jetty)?,
-            context.import_segment(&self.memory)?,
-        ))
-    }
-}
-
-impl Drop for Peer {
-    fn drop(&mut self) {
-        // Waiting closes its standard input first.
-        let _ = self.process.wait();
-    }
-}
-
-/// The other end of a [`Peer`].
-pub(crate) fn serve() -> Result<()> {
-    let node = Node::new()?;
-    io::stdout().write_all(&node.jetty.descriptor().to_bytes())?;
-    io::stdout().write_all(&node.memory.descriptor().to_bytes())?;
-    io::stdout().flush()?;
-    io::copy(&mut io::stdin(), &mut io::sink())?;
-    Ok(())
-}
 
 /// The bandwidth of 1 MiB WRITEs to `count` peers in turn.
 pub(crate) fn peers(count: usize) -> Result<Readings> {
     let peers: Vec<_> = (0..count).map(|_| Peer::start()).collect::<Result<_>>()?;
     let node = Node::new()?;
-    node.memory.write(0, &vec![1; WRITE_SIZE]);
+    node.memory.write(0, &vec![1; MEMORY]);
     let imports: Vec<_> = peers
         .iter()
-        .map(|peer| peer.import(&node.context))
+        .map(|peer| node.import(peer.descriptors()))
         .collect::<Result<_>>()?;
     for import in &imports {
-        node.write(import, WRITE_SIZE)?;
+        node.write(import, MEMORY)?;
         node.complete()?;
     }
     let (start, mut posted) = (Instant::now(), 0);
@@ -125,11 +31,11 @@ pub(crate) fn peers(count: usize) -> Result<Readings> {
         if posted >= WRITES_IN_FLIGHT {
             node.complete()?;
         }
-        node.write(&imports[posted % count], WRITE_SIZE)?;
+        node.write(&imports[posted % count], MEMORY)?;
         posted += 1;
     }
     (0..WRITES_IN_FLIGHT).try_for_each(|_| node.complete())?;
-    let mb_per_s = (posted * WRITE_SIZE) as f64 / start.elapsed().as_secs_f64() / 1e6;
+    let mb_per_s = (posted * MEMORY) as f64 / start.elapsed().as_secs_f64() / 1e6;
     Ok(readings([("mb_per_s", mb_per_s)]))
 }
 
@@ -153,14 +59,14 @@ pub(crate) fn start_and_idle() -> Result<Readings> {
     let peer = Peer::start()?;
     let start = Instant::now();
     let node = Node::new()?;
-    let import = peer.import(&node.context)?;
+    let import = node.import(peer.descriptors())?;
     node.write(&import, 8)?;
     node.complete()?;
     let init_ms = start.elapsed().as_secs_f64() * 1e3;
 
     // The last acknowledgements belong to the work.
     thread::sleep(Duration::from_millis(200));
-    let pids = [std::process::id(), peer.process.id()];
+    let pids = [std::process::id(), peer.pid()];
     let before = context_switches(pids)?;
     thread::sleep(Duration::from_secs(1));
     let after = context_switches(pids)?;

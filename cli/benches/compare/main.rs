@@ -1,12 +1,15 @@
-//! soft-urma side by side with raw UDP, UCX and libfabric, measured against its targets.
+//! soft-urma side by side with raw UDP, UCX and libfabric.
 //!
 //! ```sh
-//! cargo bench --bench compare -- [ROW]... [--rounds N] [--out DIR]
+//! cargo bench --bench compare -- [ROW]... [--rounds N] [--against URMA] [--out DIR]
 //! ```
 
 mod chart;
 mod footprint;
+mod load;
 mod network;
+mod node;
+mod objects;
 mod probe;
 mod process;
 mod results;
@@ -26,7 +29,7 @@ use probe::{Probe, Readings};
 use results::Results;
 use rows::Row;
 
-/// Measures soft-urma and its peers in interleaved rounds, and compares the medians with the targets
+/// Measures soft-urma and its peers in interleaved rounds, and gives each ratio with its interval
 #[derive(Parser)]
 struct Args {
     /// The rows to measure [default: all]
@@ -35,6 +38,9 @@ struct Args {
     /// How many times to run each measurement
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// Another build of the `urma` command, to compare each run of the command with
+    #[arg(long, value_name = "URMA")]
+    against: Option<PathBuf>,
     /// Where to write benchmark.md and benchmark.svg, from the root of the workspace
     #[arg(long, value_name = "DIR", default_value = env!("CARGO_TARGET_TMPDIR"))]
     out: PathBuf,
@@ -64,6 +70,16 @@ enum Part {
     #[command(hide = true)]
     Start,
     #[command(hide = true)]
+    Crowd { count: usize },
+    #[command(hide = true)]
+    CrowdClient,
+    #[command(hide = true)]
+    SlowReceiver,
+    #[command(hide = true)]
+    Threads { count: usize },
+    #[command(hide = true)]
+    Objects { count: usize },
+    #[command(hide = true)]
     RustApiServer { way: rust_api::Way, size: usize },
     #[command(hide = true)]
     RustApi { way: rust_api::Way, size: usize },
@@ -74,7 +90,12 @@ fn main() -> ExitCode {
     let outcome = match args.part {
         Some(Part::UdpServer { port }) => udp_floor::serve(port),
         Some(Part::UdpClient { port }) => udp_floor::measure(port).map(print_readings),
-        Some(Part::Target) => footprint::serve(),
+        Some(Part::Target) => node::serve(),
+        Some(Part::Crowd { count }) => load::crowd(count).map(print_readings),
+        Some(Part::CrowdClient) => load::crowd_client(),
+        Some(Part::SlowReceiver) => load::slow_receiver().map(print_readings),
+        Some(Part::Threads { count }) => load::threads(count).map(print_readings),
+        Some(Part::Objects { count }) => objects::measure(count).map(print_readings),
         Some(Part::Peers { count }) => footprint::peers(count).map(print_readings),
         Some(Part::Jetties { count }) => footprint::jetties(count).map(print_readings),
         Some(Part::Start) => footprint::start_and_idle().map(print_readings),
@@ -104,7 +125,10 @@ fn compare(args: &Args) -> Result<()> {
 
     let mut rows = rows::all();
     rows.retain(|row| args.rows.is_empty() || args.rows.iter().any(|name| name == row.name));
-    let results = measure(&rows, args.rounds, &mut Networks::new(args.isolated)?);
+    if args.against.is_some() {
+        rows.iter_mut().for_each(Row::add_other_build);
+    }
+    let results = measure(&rows, args, &mut Networks::new(args.isolated)?);
 
     let table = table::render(&rows, &results, args.rounds);
     println!("{table}");
@@ -122,7 +146,8 @@ fn compare(args: &Args) -> Result<()> {
 }
 
 /// Runs each probe once a round, so that the machine's drift falls on all of them alike.
-fn measure(rows: &[Row], rounds: u32, networks: &mut Networks) -> Results {
+fn measure(rows: &[Row], args: &Args, networks: &mut Networks) -> Results {
+    let rounds = args.rounds;
     let mut results = Results::default();
     let mut probes: Vec<Probe> = Vec::new();
     for figure in rows.iter().flat_map(Row::figures) {
@@ -138,7 +163,7 @@ fn measure(rows: &[Row], rounds: u32, networks: &mut Networks) -> Results {
     });
     for round in 1..=rounds {
         for &probe in &probes {
-            let outcome = probe.run(networks);
+            let outcome = probe.run(networks, args.against.as_deref());
             match &outcome {
                 Ok(readings) => eprintln!("[{round}/{rounds}] {probe}: {readings:.2?}"),
                 Err(error) => eprintln!("[{round}/{rounds}] {probe}: {error:#}"),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
@@ -33,6 +34,9 @@ pub(crate) struct Perf {
     pub size: u64,
     pub jetties: u32,
     pub link: Link,
+    pub faults: &'static str,
+    /// It runs the command that `--against` names.
+    pub is_other_build: bool,
 }
 
 impl Perf {
@@ -42,6 +46,8 @@ impl Perf {
             size,
             jetties: 1,
             link: Link::Loopback,
+            faults: "",
+            is_other_build: false,
         }
     }
 
@@ -60,9 +66,8 @@ pub(crate) enum Probe {
     Rxd(u64, Link),
     /// A test of upstream's `urma_perftest` on the drop-in, at this size.
     Perftest(&'static str, u64),
-    Peers(usize),
-    Jetties(usize),
-    Start,
+    /// A measurement that this program makes in a process of its own, with its arguments.
+    Part(&'static str),
     /// One way of moving bytes from Rust, in pieces of this size.
     RustApi(Way, u64),
 }
@@ -81,19 +86,20 @@ impl fmt::Display for Probe {
                 size,
                 jetties,
                 link,
+                faults,
+                is_other_build,
             }) => {
+                let build = if *is_other_build { "the other " } else { "" };
                 write!(
                     f,
-                    "urma perf {test} --size {size} --jetties {jetties} on {link}"
+                    "{build}urma perf {test} --size {size} --jetties {jetties} --faults={faults} on {link}"
                 )
             }
             Self::Udp => write!(f, "raw UDP"),
             Self::Ucx(test) => write!(f, "UCX {test}"),
             Self::Rxd(size, link) => write!(f, "rxd at {size} B on {link}"),
             Self::Perftest(test, size) => write!(f, "urma_perftest {test} at {size} B"),
-            Self::Peers(count) => write!(f, "{count} peers"),
-            Self::Jetties(count) => write!(f, "{count} jetties"),
-            Self::Start => write!(f, "start and idle"),
+            Self::Part(arguments) => f.write_str(arguments),
             Self::RustApi(way, size) => write!(f, "{way} at {size} B"),
         }
     }
@@ -125,7 +131,11 @@ impl Probe {
         networks.hosts(self.link()).map(drop)
     }
 
-    pub(crate) fn run(self, networks: &mut Networks) -> Result<Readings> {
+    pub(crate) fn run(
+        self,
+        networks: &mut Networks,
+        other_build: Option<&Path>,
+    ) -> Result<Readings> {
         let hosts = networks.hosts(self.link())?;
         let this = std::env::current_exe()?;
         let part = |args: &str| {
@@ -133,7 +143,10 @@ impl Probe {
         };
         let port = next_port();
         match self {
-            Self::Perf(perf) => run_perf(perf, &hosts, port),
+            Self::Perf(perf) => {
+                let urma = other_build.filter(|_| perf.is_other_build);
+                run_perf(perf, urma.unwrap_or(URMA.as_ref()), &hosts, port)
+            }
             Self::Udp => {
                 let sides = ["server", "client"].map(|side| format!("udp-{side} {port}"));
                 let pair =
@@ -143,9 +156,7 @@ impl Probe {
             Self::Ucx(test) => run_ucx(test, &hosts, port),
             Self::Rxd(size, _) => run_rxd(size, &hosts, port),
             Self::Perftest(test, size) => run_perftest(test, size, &hosts, port),
-            Self::Peers(count) => part(&format!("peers {count}")),
-            Self::Jetties(count) => part(&format!("jetties {count}")),
-            Self::Start => part("start"),
+            Self::Part(arguments) => part(arguments),
             Self::RustApi(way, size) => part(&format!("rust-api {way} {size}")),
         }
     }
@@ -164,7 +175,7 @@ fn perftest() -> Result<String> {
     path.with_context(|| format!("urma_perftest: {PERFTEST_VARIABLE} does not give its location"))
 }
 
-/// Settings in the environment are dropped, since the targets are for the defaults.
+/// Settings in the environment are dropped, since the figures are for the defaults.
 fn command(host: &Host, program: impl AsRef<OsStr>, args: &str) -> Command {
     let mut command = host.command(program);
     command.args(args.split_whitespace());
@@ -200,22 +211,26 @@ fn run_pair(
     Ok(finished)
 }
 
-fn run_perf(perf: Perf, hosts: &[Host; 2], port: u16) -> Result<Readings> {
+fn run_perf(perf: Perf, urma: &Path, hosts: &[Host; 2], port: u16) -> Result<Readings> {
     let Perf {
         test,
         size,
         jetties,
+        faults,
         ..
     } = perf;
     let [server, client] = hosts;
-    let listen = format!("--addr {0} perf --listen {0}:{port}", server.addr);
+    let listen = format!(
+        "--addr {0} --faults={faults} perf --listen {0}:{port}",
+        server.addr
+    );
     let connect = format!(
-        "--addr {} perf {test} --size {size} --jetties {jetties} --duration 0.4 --json {}:{port}",
+        "--addr {} --faults={faults} perf {test} --size {size} --jetties {jetties} --duration 0.4 --json {}:{port}",
         client.addr, server.addr
     );
     let pair = [
-        command(server, URMA, &listen),
-        command(client, URMA, &connect),
+        command(server, urma, &listen),
+        command(client, urma, &connect),
     ];
     read_json(&run_pair(pair, port, PATIENCE)?)
 }

@@ -24,15 +24,39 @@ pub(crate) fn show(value: f64) -> String {
     }
 }
 
-/// One figure over all rounds.
+/// A median over the rounds, and the interval in which the true one lies.
 pub(crate) struct Spread {
     pub median: f64,
-    pub min: f64,
-    pub max: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Spread {
+    /// The interval comes from the sign test, which assumes nothing about the noise. It holds with
+    /// 95% confidence from six values on; with fewer, it is their range.
+    fn of(mut values: Vec<f64>) -> Option<Self> {
+        let count = values.len().checked_sub(1)? + 1;
+        let median = median(&mut values);
+        let mut chance = 0.5f64.powi(count as i32);
+        let (mut tail, mut outside) = (chance, 0);
+        loop {
+            chance *= (count - outside) as f64 / (outside + 1) as f64;
+            tail += chance;
+            if tail > 0.025 {
+                return Some(Self {
+                    median,
+                    low: values[outside],
+                    high: values[count - 1 - outside],
+                });
+            }
+            outside += 1;
+        }
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Results {
+    /// By round. A run that failed has no readings.
     runs: BTreeMap<Probe, Vec<Readings>>,
     failures: BTreeMap<Probe, Vec<String>>,
     missing: BTreeMap<Probe, String>,
@@ -40,31 +64,37 @@ pub(crate) struct Results {
 
 impl Results {
     pub(crate) fn add(&mut self, probe: Probe, outcome: Result<Readings>) {
-        match outcome {
-            Ok(readings) => self.runs.entry(probe).or_default().push(readings),
-            Err(error) => self
-                .failures
+        let readings = outcome.unwrap_or_else(|error| {
+            self.failures
                 .entry(probe)
                 .or_default()
-                .push(one_line(&error)),
-        }
+                .push(one_line(&error));
+            Readings::new()
+        });
+        self.runs.entry(probe).or_default().push(readings);
     }
 
     pub(crate) fn set_missing(&mut self, probe: Probe, why: &Error) {
         self.missing.insert(probe, one_line(why));
     }
 
+    fn by_round(&self, figure: Figure) -> impl Iterator<Item = Option<f64>> {
+        let runs = self.runs.get(&figure.probe).into_iter().flatten();
+        runs.map(move |run| run.get(figure.key).copied())
+    }
+
     pub(crate) fn spread(&self, figure: Figure) -> Option<Spread> {
-        let runs = self.runs.get(&figure.probe)?.iter();
-        let mut values: Vec<f64> = runs
-            .map(|run| run.get(figure.key).copied())
-            .collect::<Option<_>>()?;
-        let median = median(&mut values);
-        Some(Spread {
-            median,
-            min: values[0],
-            max: values[values.len() - 1],
-        })
+        Spread::of(self.by_round(figure).flatten().collect())
+    }
+
+    /// Of the ratios within each round, which the machine's drift moves least.
+    pub(crate) fn ratio(&self, ours: Figure, theirs: Figure) -> Option<Spread> {
+        let pairs = self.by_round(ours).zip(self.by_round(theirs));
+        Spread::of(
+            pairs
+                .filter_map(|(ours, theirs)| Some(ours? / theirs?))
+                .collect(),
+        )
     }
 
     pub(crate) fn is_missing(&self, probe: Probe) -> bool {

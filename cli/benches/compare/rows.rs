@@ -1,4 +1,4 @@
-//! The targets: what is compared with what, and the ratio that it should reach.
+//! What is compared with what.
 
 use clap::builder::PossibleValuesParser;
 
@@ -16,42 +16,19 @@ pub(crate) struct Figure {
     pub key: &'static str,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Goal {
-    AtMost(f64),
-    Below(f64),
-    AtLeast(f64),
-}
-
-impl Goal {
-    pub(crate) fn is_met_by(self, value: f64) -> bool {
-        match self {
-            Self::AtMost(limit) => value <= limit,
-            Self::Below(limit) => value < limit,
-            Self::AtLeast(limit) => value >= limit,
-        }
-    }
-}
-
-/// A goal for the ratio of our figure to a baseline, or without one, for the figure itself.
-pub(crate) struct Target {
-    pub baseline: Option<Figure>,
-    pub goal: Goal,
-}
-
 pub(crate) struct Row {
     /// Selects it on the command line; related rows share a name.
     pub name: &'static str,
     pub work: String,
     pub unit: &'static str,
     pub ours: Figure,
-    pub targets: Vec<Target>,
+    pub baselines: Vec<Figure>,
 }
 
 impl Row {
     fn new(name: &'static str, work: &str, probe: impl Into<Probe>, key: &'static str) -> Self {
         let unit = match key {
-            "median_us" | "mean_us" => "us",
+            _ if key.ends_with("_us") => "us",
             "mb_per_s" => "MB/s",
             "msgs_per_s" => "msg/s",
             "peak_mib" => "MiB",
@@ -65,29 +42,40 @@ impl Row {
             work: work.to_owned(),
             unit,
             ours: Figure { label, probe, key },
-            targets: Vec::new(),
+            baselines: Vec::new(),
         }
     }
 
-    /// Adds a goal against the same reading of another probe.
-    fn against(mut self, label: &'static str, probe: impl Into<Probe>, goal: Goal) -> Self {
+    /// Compares it with the same reading of another probe.
+    fn against(mut self, label: &'static str, probe: impl Into<Probe>) -> Self {
         let (probe, key) = (probe.into(), self.ours.key);
-        let baseline = Some(Figure { label, probe, key });
-        self.targets.push(Target { baseline, goal });
+        self.baselines.push(Figure { label, probe, key });
         self
     }
 
-    fn absolute(mut self, goal: Goal) -> Self {
-        self.targets.push(Target {
-            baseline: None,
-            goal,
-        });
-        self
+    /// Compares a run of the command with the same run of another build.
+    pub(crate) fn add_other_build(&mut self) {
+        if let Probe::Perf(perf) = self.ours.probe {
+            let probe = Probe::Perf(Perf {
+                is_other_build: true,
+                ..perf
+            });
+            self.baselines.push(Figure {
+                label: "the other build",
+                probe,
+                ..self.ours
+            });
+        }
+    }
+
+    pub(crate) fn is_higher_better(&self) -> bool {
+        self.unit.ends_with("/s")
     }
 
     pub(crate) fn figures(&self) -> impl Iterator<Item = Figure> {
-        let baselines = self.targets.iter().filter_map(|target| target.baseline);
-        [self.ours].into_iter().chain(baselines)
+        [self.ours]
+            .into_iter()
+            .chain(self.baselines.iter().copied())
     }
 }
 
@@ -104,7 +92,9 @@ pub(crate) fn all() -> Vec<Row> {
         lossy(),
         drop_in(),
         rust_api(),
+        load(),
         scale(),
+        objects(),
     ]
     .into_iter()
     .flatten()
@@ -112,7 +102,6 @@ pub(crate) fn all() -> Vec<Row> {
 }
 
 fn small_messages() -> Vec<Row> {
-    use Goal::{AtLeast, AtMost, Below};
     let small = |test| Perf::new(test, 8);
     let rxd = Probe::Rxd(8, Link::Loopback);
     vec![
@@ -122,8 +111,8 @@ fn small_messages() -> Vec<Row> {
             small("send_lat"),
             "median_us",
         )
-        .against("raw UDP", Probe::Udp, AtMost(1.25))
-        .against("UCX", Probe::Ucx("tag_lat"), Below(1.0)),
+        .against("raw UDP", Probe::Udp)
+        .against("UCX", Probe::Ucx("tag_lat")),
         // fi_pingpong reports only the mean.
         Row::new(
             "send",
@@ -131,36 +120,36 @@ fn small_messages() -> Vec<Row> {
             small("send_lat"),
             "mean_us",
         )
-        .against("rxd", rxd, Below(1.0)),
+        .against("rxd", rxd),
         Row::new(
             "write",
             "8 B WRITE ping-pong, half round trip",
             small("write_lat"),
             "median_us",
         )
-        .against("raw UDP", Probe::Udp, AtMost(1.5)),
+        .against("raw UDP", Probe::Udp),
         Row::new(
             "passive",
             "8 B READ of a passive target",
             small("read_lat"),
             "median_us",
         )
-        .against("UCX", Probe::Ucx("ucp_get"), Below(1.0)),
+        .against("UCX", Probe::Ucx("ucp_get")),
         Row::new(
             "passive",
             "FADD on a passive target",
             small("atomic_lat"),
             "median_us",
         )
-        .against("UCX", Probe::Ucx("ucp_fadd"), Below(1.0)),
+        .against("UCX", Probe::Ucx("ucp_fadd")),
         Row::new(
             "rate",
             "8 B SENDs, posted one at a time",
             small("send_bw"),
             "msgs_per_s",
         )
-        .against("UCX", Probe::Ucx("tag_bw"), AtLeast(10.0))
-        .against("raw UDP half round trips", Probe::Udp, AtLeast(10.0)),
+        .against("UCX", Probe::Ucx("tag_bw"))
+        .against("raw UDP half round trips", Probe::Udp),
     ]
 }
 
@@ -171,58 +160,44 @@ fn bulk() -> Vec<Row> {
     ];
     let loopback = tests.map(|(op, perf)| {
         Row::new("bulk", &format!("1 MiB {op}"), perf, "mb_per_s")
-            .against("raw UDP", Probe::Udp, Goal::AtLeast(0.85))
-            .against("rxd", Probe::Rxd(MIB, Link::Loopback), Goal::AtLeast(10.0))
+            .against("raw UDP", Probe::Udp)
+            .against("rxd", Probe::Rxd(MIB, Link::Loopback))
     });
     let veth = tests.map(|(op, perf)| {
         let work = format!("1 MiB {op} over veth, MTU 1500");
-        Row::new("veth", &work, perf.over(Link::Veth), "mb_per_s").against(
-            "on loopback",
-            perf,
-            Goal::AtLeast(0.5),
-        )
+        Row::new("veth", &work, perf.over(Link::Veth), "mb_per_s").against("on loopback", perf)
     });
     loopback.into_iter().chain(veth).collect()
 }
 
 fn lossy() -> Vec<Row> {
     let (write, send) = (Perf::new("write_bw", MIB), Perf::new("send_lat", 8));
-    let bulk = [(1, 0.8), (5, 0.5)].map(|(percent, share)| {
+    let bulk = [1, 5].map(|percent| {
         let work = format!("1 MiB WRITE at {percent}% loss");
-        Row::new("loss", &work, write.over(Link::Lossy(percent)), "mb_per_s").against(
-            "without loss",
-            write,
-            Goal::AtLeast(share),
-        )
+        Row::new("loss", &work, write.over(Link::Lossy(percent)), "mb_per_s")
+            .against("without loss", write)
     });
     let small = [1, 5].map(|percent| {
         let (work, link) = (
             format!("8 B SEND at {percent}% loss, mean"),
             Link::Lossy(percent),
         );
-        Row::new("loss", &work, send.over(link), "mean_us").against(
-            "rxd",
-            Probe::Rxd(8, link),
-            Goal::Below(1.0),
-        )
+        Row::new("loss", &work, send.over(link), "mean_us").against("rxd", Probe::Rxd(8, link))
     });
     bulk.into_iter().chain(small).collect()
 }
 
 fn drop_in() -> Vec<Row> {
     [
-        ("send_lat", 8, "8 B", "median_us", Goal::AtMost(1.15)),
-        ("write_lat", 8, "8 B", "median_us", Goal::AtMost(1.15)),
-        ("read_lat", 8, "8 B", "median_us", Goal::AtMost(1.15)),
-        ("write_bw", MIB, "1 MiB", "mb_per_s", Goal::AtLeast(0.85)),
+        ("send_lat", 8, "8 B", "median_us"),
+        ("write_lat", 8, "8 B", "median_us"),
+        ("read_lat", 8, "8 B", "median_us"),
+        ("write_bw", MIB, "1 MiB", "mb_per_s"),
     ]
-    .map(|(test, size, shown, key, goal)| {
+    .map(|(test, size, shown, key)| {
         let work = format!("urma_perftest {test} on the drop-in, {shown}");
-        Row::new("perftest", &work, Probe::Perftest(test, size), key).against(
-            "urma perf",
-            Perf::new(test, size),
-            goal,
-        )
+        Row::new("perftest", &work, Probe::Perftest(test, size), key)
+            .against("urma perf", Perf::new(test, size))
     })
     .into()
 }
@@ -235,30 +210,23 @@ fn rust_api() -> Vec<Row> {
             Way::Tasks,
             8,
             "msgs_per_s",
-            0.8,
         ),
         (
             "8 B WRITEs awaited in 4 batches of 16",
             Way::Batches,
             8,
             "msgs_per_s",
-            0.8,
         ),
         (
             "64 KiB WRITEs awaited by 64 tasks",
             Way::Tasks,
             BLOCK,
             "mb_per_s",
-            0.95,
         ),
     ];
-    let awaited = awaited.map(|(work, way, size, key, share)| {
+    let awaited = awaited.map(|(work, way, size, key)| {
         let blocking = Probe::RustApi(Way::Blocking, size);
-        Row::new("async", work, Probe::RustApi(way, size), key).against(
-            "blocking",
-            blocking,
-            Goal::AtLeast(share),
-        )
+        Row::new("async", work, Probe::RustApi(way, size), key).against("blocking", blocking)
     });
     // A stream copies each byte into a block and out of one, on top of the kernel's two copies.
     let stream = Row::new(
@@ -267,14 +235,50 @@ fn rust_api() -> Vec<Row> {
         Probe::RustApi(Way::Stream, BLOCK),
         "mb_per_s",
     )
-    .against("TCP", Probe::RustApi(Way::Tcp, BLOCK), Goal::AtLeast(0.5));
+    .against("TCP", Probe::RustApi(Way::Tcp, BLOCK));
     awaited.into_iter().chain([stream]).collect()
 }
 
+fn load() -> Vec<Row> {
+    let delayed = Perf {
+        faults: "delay=5ms",
+        ..Perf::new("write_bw", MIB)
+    };
+    vec![
+        Row::new("delay", "1 MiB WRITE with delay=5ms", delayed, "mb_per_s"),
+        Row::new(
+            "crowd",
+            "CPU for a 64 KiB WRITE, 200 clients",
+            Probe::Part("crowd 200"),
+            "cpu_us",
+        )
+        .against("20 clients", Probe::Part("crowd 20")),
+        Row::new(
+            "rnr",
+            "Bytes sent for each one delivered to a slow receiver",
+            Probe::Part("slow-receiver"),
+            "bytes_sent",
+        ),
+        Row::new(
+            "threads",
+            "8 B WRITEs from four threads",
+            Probe::Part("threads 4"),
+            "msgs_per_s",
+        )
+        .against("one thread", Probe::Part("threads 1")),
+    ]
+}
+
+fn objects() -> Vec<Row> {
+    let row = |(key, call)| {
+        let work = format!("{call}, among 10,000 of each object");
+        Row::new("objects", &work, Probe::Part("objects 10000"), key)
+            .against("1,000", Probe::Part("objects 1000"))
+    };
+    crate::objects::CALLS.map(row).into()
+}
+
 fn scale() -> Vec<Row> {
-    use Goal::{AtLeast, AtMost, Below};
-    // Linear time is a constant rate, give or take the 10% that two equal runs differ by.
-    const SAME_RATE: Goal = AtLeast(0.9);
     let one = Perf::new("send_lat", 8);
     let many = Perf {
         jetties: 10_000,
@@ -288,39 +292,40 @@ fn scale() -> Vec<Row> {
             many,
             "median_us",
         )
-        .against("one jetty", one, AtMost(1.1)),
+        .against("one jetty", one),
         Row::new(
             "jetties",
             "Memory per jetty of depth 1",
-            Probe::Jetties(10_000),
+            Probe::Part("jetties 10000"),
             "bytes_each",
+        ),
+        Row::new("size", "1 GiB WRITE", large, "mb_per_s").against("100 MiB", small),
+        Row::new("size", "1 GiB WRITE, peak memory", large, "peak_mib").against("100 MiB", small),
+        Row::new(
+            "peers",
+            "WRITEs to 40 peers",
+            Probe::Part("peers 40"),
+            "mb_per_s",
         )
-        .absolute(Below(2048.0)),
-        Row::new("size", "1 GiB WRITE", large, "mb_per_s").against("100 MiB", small, SAME_RATE),
-        Row::new("size", "1 GiB WRITE, peak memory", large, "peak_mib").against(
-            "100 MiB",
-            small,
-            AtMost(10.24),
-        ),
-        Row::new("peers", "WRITEs to 40 peers", Probe::Peers(40), "mb_per_s").against(
-            "4 peers",
-            Probe::Peers(4),
-            SAME_RATE,
-        ),
+        .against("4 peers", Probe::Part("peers 4")),
         Row::new(
             "peers",
             "WRITEs to 40 peers, peak memory",
-            Probe::Peers(40),
+            Probe::Part("peers 40"),
             "peak_mib",
         )
-        .against("4 peers", Probe::Peers(4), AtMost(10.0)),
-        Row::new("idle", "Init to first completion", Probe::Start, "init_ms").absolute(Below(5.0)),
+        .against("4 peers", Probe::Part("peers 4")),
+        Row::new(
+            "idle",
+            "Init to first completion",
+            Probe::Part("start"),
+            "init_ms",
+        ),
         Row::new(
             "idle",
             "Wake-ups in an idle second",
-            Probe::Start,
+            Probe::Part("start"),
             "wakeups",
-        )
-        .absolute(AtMost(0.0)),
+        ),
     ]
 }

@@ -2,20 +2,32 @@
 
 use std::fs;
 
-use crate::results::{Results, show};
-use crate::rows::{Figure, Goal, Row, Target};
+use crate::results::{Results, Spread, show};
+use crate::rows::{Figure, Row};
 
 pub(crate) fn render(rows: &[Row], results: &Results, rounds: u32) -> String {
     let mut text = format!(
-        "Medians of {rounds} interleaved runs [least-most] of `cargo bench --bench compare`, on {}.\n\
-         MB is 10^6 bytes. The ratio is soft-urma's figure over the other.\n\n\
-         | Work | soft-urma | Against | Ratio | Target | Met |\n|---|---|---|---|---|---|\n",
+        "Medians of {rounds} interleaved runs of `cargo bench --bench compare`, on {}.\n\
+         MB is 10^6 bytes. A ratio is soft-urma's figure over the other, taken within each round. The brackets hold the\n\
+         95% confidence interval of each median.\n\n\
+         | Work | soft-urma | Against | Ratio |\n|---|---|---|---|\n",
         machine()
     );
     for row in rows {
         let mut start = format!("{} | {}", row.work, cell(row.ours, row.unit, results));
-        for target in &row.targets {
-            text += &format!("| {start} | {} |\n", comparison(row, target, results));
+        if row.baselines.is_empty() {
+            text += &format!("| {start} | | |\n");
+        }
+        for &other in &row.baselines {
+            let against = cell(other, row.unit, results);
+            let ratio = results
+                .ratio(row.ours, other)
+                .map(|ratio| with_interval(&ratio, "x"));
+            text += &format!(
+                "| {start} | {}: {against} | {} |\n",
+                other.label,
+                ratio.unwrap_or_default()
+            );
             start = " | ".to_owned();
         }
     }
@@ -33,51 +45,15 @@ pub(crate) fn render(rows: &[Row], results: &Results, rounds: u32) -> String {
 
 fn cell(figure: Figure, unit: &str, results: &Results) -> String {
     match results.spread(figure) {
-        Some(spread) => {
-            let value = format!("{} {unit}", show(spread.median));
-            format!(
-                "{} [{}-{}]",
-                value.trim_end(),
-                show(spread.min),
-                show(spread.max)
-            )
-        }
+        Some(spread) => with_interval(&spread, format!(" {unit}").trim_end()),
         None if results.is_missing(figure.probe) => "missing".to_owned(),
         None => "failed".to_owned(),
     }
 }
 
-fn comparison(row: &Row, target: &Target, results: &Results) -> String {
-    let median = |figure| results.spread(figure).map(|spread| spread.median);
-    let (against, ratio, judged, unit) = match target.baseline {
-        Some(other) => {
-            let ratio = median(row.ours)
-                .zip(median(other))
-                .map(|(ours, theirs)| ours / theirs);
-            let against = format!("{}: {}", other.label, cell(other, row.unit, results));
-            (against, ratio, ratio, "x".to_owned())
-        }
-        None => (
-            String::new(),
-            None,
-            median(row.ours),
-            format!(" {}", row.unit),
-        ),
-    };
-    let ratio = ratio
-        .map(|ratio| format!("{}x", show(ratio)))
-        .unwrap_or_default();
-    let goal = match target.goal {
-        Goal::AtMost(limit) => format!("at most {limit}"),
-        Goal::Below(limit) => format!("under {limit}"),
-        Goal::AtLeast(limit) => format!("at least {limit}"),
-    };
-    let met = match judged.map(|value| target.goal.is_met_by(value)) {
-        Some(true) => "yes",
-        Some(false) => "**no**",
-        None => "not measured",
-    };
-    format!("{against} | {ratio} | {goal}{} | {met}", unit.trim_end())
+fn with_interval(spread: &Spread, unit: &str) -> String {
+    let [median, low, high] = [spread.median, spread.low, spread.high].map(show);
+    format!("{median}{unit} [{low}-{high}]")
 }
 
 fn machine() -> String {
