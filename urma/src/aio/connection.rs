@@ -7,7 +7,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::net::ToSocketAddrs;
 use tokio::sync::watch;
 
-use super::events::{next_turn, register, when_ready};
+use super::events::{next_client_turn, next_turn, register, when_ready};
 use super::jetty::Jetty;
 use super::tasks::{Kept, Task, Workers, resolve};
 use crate::cm::{self, Answer, Config, ConnectRequest, Error, Outcome, Queues, Sizes};
@@ -198,12 +198,15 @@ impl Listener {
         &self,
         mut decide: impl FnMut(&mut ConnectRequest) -> Answer,
     ) -> cm::Result<Connection> {
-        let addr = self.addr;
+        let (addr, workers) = (self.addr, self.handshakes.workers());
         loop {
-            match next_turn(&self.ready).await?.advance() {
+            match next_client_turn(&self.ready, workers, addr)
+                .await?
+                .advance()
+            {
                 Ok(Outcome::Request(mut request)) => {
                     let (answer, handshakes) = (decide(&mut request), self.handshakes.clone());
-                    self.handshakes.workers().spawn(move || {
+                    workers.spawn(move || {
                         let answered = request.answer(&handshakes, &answer);
                         answered.unwrap_or_else(|error| error.log_skipped(addr));
                     });

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use urma_provider_api::AsyncEvent;
 
+use super::tasks::Workers;
 use crate::handshake::{self, Handshakes, Side, Turn};
 use crate::{Context, Error, Jfc, Jfce, Result, sys};
 
@@ -57,6 +59,25 @@ pub(super) async fn next_turn<S: Side>(
         handshakes.get_ref().try_next()
     })
     .await
+}
+
+/// The next turn of a listener at `addr`. Clients that have gone are logged and skipped.
+pub(super) async fn next_client_turn<S: Side>(
+    handshakes: &AsyncFd<Arc<Handshakes<S>>>,
+    workers: &Workers,
+    addr: SocketAddr,
+) -> handshake::Result<Turn<S>> {
+    loop {
+        let turn = next_turn(handshakes).await?;
+        if !turn.has_failed() {
+            return Ok(turn);
+        }
+        workers.spawn(move || {
+            if let Err(error) = turn.take() {
+                error.log_skipped(addr);
+            }
+        });
+    }
 }
 
 /// Waits for a completion event, and takes it.

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::sync::Arc;
-use std::task::{Context as TaskContext, Poll, Waker};
+use std::task::{Context as TaskContext, Poll, Waker, ready};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::oneshot;
+use tokio::task::coop;
 
 use super::events::{drive, register, when_ready};
 use super::tasks::{Kept, Workers, race};
@@ -72,7 +73,11 @@ impl SharedFlow {
         cx: &mut TaskContext<'_>,
         attempt: impl FnOnce(&mut Flow) -> io::Result<Option<R>>,
     ) -> Poll<io::Result<R>> {
-        self.shared.poll(direction, cx, attempt)
+        // As with tokio's own sockets, a task that never has to wait still yields now and then.
+        let budget = ready!(coop::poll_proceed(cx));
+        let result = ready!(self.shared.poll(direction, cx, attempt));
+        budget.made_progress();
+        Poll::Ready(result)
     }
 }
 

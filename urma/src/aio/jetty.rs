@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::{Context as TaskContext, Poll, ready};
 
 use smallvec::SmallVec;
+use tokio::task::coop::consume_budget;
 
 use super::reaper::Queues;
 use super::tasks::Task;
@@ -28,8 +29,9 @@ struct Inner {
 }
 
 impl Jetty {
-    /// Takes over `jetty`. Its JFCs must come from [`Jfc::new`](crate::Jfc::new) and serve no other
-    /// queue, because a task now polls them.
+    /// Takes over `jetty`, which must have nothing posted. Its JFCs must come from
+    /// [`Jfc::new`](crate::Jfc::new) and serve no other queue, because a task now polls them. For
+    /// [`recv`](Self::recv), its JFR must be its own too.
     ///
     /// # Panics
     /// Outside a tokio runtime.
@@ -38,8 +40,9 @@ impl Jetty {
         Ok(Self(Arc::new(Inner { queues, _reapers })))
     }
 
-    /// The jetty itself: to describe it, bind it or change its state. The records of what is posted
-    /// through it are discarded.
+    /// The jetty itself: to describe it, bind it or change its state. ERROR ends the async jetty for
+    /// good. Post nothing through it: that takes room that futures count on, and its record is
+    /// discarded.
     pub fn get_ref(&self) -> &crate::Jetty {
         self.0.queues.jetty()
     }
@@ -65,7 +68,7 @@ impl Jetty {
             .await;
         let [Parcel { buffer, .. }] = parcels;
         match (posted, record) {
-            (Err(error), _) => Err(Failure::new(error, B::restore(buffer))),
+            (Err(error), _) => refuse(Failure::new(error, B::restore(buffer))).await,
             (Ok(()), record) => conclude(record.expect("it was posted").await),
         }
     }
@@ -117,18 +120,17 @@ impl Jetty {
                 .drain(count..)
                 .map(|parcel| B::restore(parcel.buffer)),
         );
-        Err(Failure::new(
-            error,
-            returned.into_iter().collect::<Option<Vec<B>>>(),
-        ))
+        let returned: Option<Vec<B>> = returned.into_iter().collect();
+        refuse(Failure::new(error, returned)).await
     }
 
     /// Waits for the next message, which arrives in a buffer of `pool`. A dropped call loses none.
     ///
     /// Each call posts as many of the pool's buffers as the JFR has room for, and they stay posted.
-    /// So give receives a pool of their own. Messages come in the order of their records, which is
-    /// that of sending if the sender sets [`comp_order`](Request::comp_order).
+    /// So give each jetty's receives a pool of their own. Messages come in the order of their records,
+    /// which is that of sending if the sender sets [`comp_order`](Request::comp_order).
     pub async fn recv(&self, pool: &Pool) -> Result<Completion<Buffer>> {
+        consume_budget().await;
         Ok(conclude(self.0.queues.next_message(pool).await)?)
     }
 
@@ -160,6 +162,12 @@ impl Jetty {
 }
 
 debug_as!(Jetty, |jetty| jetty.get_ref().id());
+
+/// A refusal takes no waiting, so a task that retries at once would otherwise never yield.
+async fn refuse<T, E>(failure: E) -> Result<T, E> {
+    consume_budget().await;
+    Err(failure)
+}
 
 fn conclude<B: Carried>(ended: Result<Completion>) -> Result<Completion<B>, Failure<B>> {
     let Completion { cr, buffer } = ended.map_err(|error| Failure::new(error, None))?;

@@ -141,12 +141,14 @@ impl AsyncWrite for Stream {
         Poll::Ready(Ok(()))
     }
 
-    /// The peer reads what was written and then the end, and can still answer.
+    /// The peer reads what was written and then the end, and can still answer. This waits until they
+    /// have arrived or the stream has failed, so the process may then exit.
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut TaskContext<'_>) -> Poll<io::Result<()>> {
         match &mut self.carrier {
             Carrier::Urma(shared) => shared.poll(Direction::Write, cx, |flow| {
                 flow.close_write(false);
-                Ok(Some(()))
+                // A failure is no error here: a peer that has read the end may leave unacknowledged.
+                Ok(flow.is_delivered().unwrap_or(true).then_some(()))
             }),
             Carrier::Tcp { socket, .. } => Pin::new(socket).poll_shutdown(cx),
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::io::unix::AsyncFd;
 use tokio::net::ToSocketAddrs;
 
-use super::events::{next_turn, register};
+use super::events::{next_client_turn, register};
 use super::stream::Stream;
 use super::tasks::{Kept, Workers, resolve};
 use crate::handshake::{Error, Handshakes, Key, Progress, Result};
@@ -42,12 +42,12 @@ impl StreamListener {
 
     /// Waits for the next stream. A dropped call loses no client.
     pub async fn accept(&self) -> Result<Stream> {
-        let addr = self.addr;
+        let (addr, workers) = (self.addr, self.server.workers());
         loop {
-            match next_turn(&self.ready).await?.take() {
+            match next_client_turn(&self.ready, workers, addr).await?.take() {
                 Ok(Progress::Hello((), hello)) => {
                     let (handshakes, endpoint) = self.server.clone();
-                    self.server.workers().spawn(move || {
+                    workers.spawn(move || {
                         let answered = endpoint.answer(&handshakes, hello);
                         answered.unwrap_or_else(|error| error.log_skipped(addr));
                     });

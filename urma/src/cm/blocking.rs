@@ -33,7 +33,8 @@ pub fn connect(
 /// A listening socket. Its handshakes advance, all at once, while a thread waits on it.
 ///
 /// A client whose handshake fails is logged and skipped; an [`EventChannel`](super::EventChannel)
-/// reports those too. Its descriptor is readable when a call with a zero timeout has work to do.
+/// reports those too. Its descriptor is readable when a handshake has work to do. A connection that
+/// finishes during [`request`](Self::request) is kept for the next `accept`, and does not make it so.
 pub struct Listener {
     handshakes: Arc<Handshakes<Queues>>,
     addr: SocketAddr,

@@ -229,6 +229,12 @@ impl<S: Side> Turn<S> {
         }
     }
 
+    /// Whether no message came, so that taking it only deletes the handshake's queues.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn has_failed(&self) -> bool {
+        matches!(self.0.outcome, Outcome::Failed(_))
+    }
+
     /// Reads the message and acts on it. For a reply, that imports and binds.
     pub(crate) fn take(self) -> Result<Progress<S>> {
         let (channel, bytes) = match self.0.outcome {

@@ -54,7 +54,7 @@ fn context_of(connection: &aio::Connection) -> &Context {
     connection.jetty().get_ref().context()
 }
 
-fn pool_for(connection: &aio::Connection, count: usize, capacity: usize) -> Pool {
+pub(crate) fn pool_for(connection: &aio::Connection, count: usize, capacity: usize) -> Pool {
     Pool::new(context_of(connection), count, capacity).unwrap()
 }
 
@@ -332,7 +332,7 @@ fn an_idle_connection_never_wakes_its_runtime() {
     });
 }
 
-fn node(network: &Network, last: u8) -> Urma {
+pub(crate) fn node(network: &Network, last: u8) -> Urma {
     Urma::with_provider(Arc::new(network.node([10, 0, 0, last]))).unwrap()
 }
 

@@ -19,7 +19,7 @@ use crate::support::{
     stream_config,
 };
 
-async fn pair(client: &Endpoint, server: &Endpoint) -> (Stream, Stream) {
+pub(crate) async fn pair(client: &Endpoint, server: &Endpoint) -> (Stream, Stream) {
     let listener = StreamListener::bind(server, ANY_PORT).await.unwrap();
     tokio::try_join!(
         Stream::connect(client, listener.local_addr()),

@@ -6,6 +6,7 @@
 mod support;
 
 mod allocation;
+mod async_endings;
 mod async_requests;
 mod async_streams;
 mod connecting;
