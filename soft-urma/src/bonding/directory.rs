@@ -192,10 +192,14 @@ impl Directory {
         let mut records = [Cr::default()];
         loop {
             self.ops.rearm_jfc(self.jfc, false)?;
-            if self.ops.wait_jfc(self.jfce, &mut [self.jfc], None)? > 0 {
+            // A record that came before the arming may raise no event (JFC-10).
+            let has_come = self.ops.poll_jfc(self.jfc, &mut records)? > 0;
+            // Taking an event even then keeps those of unneeded armings from piling up.
+            let timeout = has_come.then_some(Duration::ZERO);
+            if self.ops.wait_jfc(self.jfce, &mut [self.jfc], timeout)? > 0 {
                 self.ops.ack_jfc(&[(self.jfc, 1)])?;
             }
-            if self.ops.poll_jfc(self.jfc, &mut records)? > 0 {
+            if has_come {
                 return Ok(records[0].status);
             }
         }
