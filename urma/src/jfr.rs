@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use urma_provider_api::{
     JfrAttr, JfrCfg, JfrHandle, JfrInfo, Opt, OptValue, OrderType, RJetty, TargetType,
 };
@@ -23,6 +24,8 @@ struct Inner {
     info: JfrInfo,
     tp_type: TpType,
     records: Arc<Attachment>,
+    /// Only `set_state` leads to RESET, and a bonding device cannot be asked.
+    last_set: Mutex<JfrState>,
     deleted: bool,
 }
 
@@ -105,18 +108,18 @@ impl Jfr {
         self.context().ops().get_jfr_opt(self.handle(), opt)
     }
 
-    /// Its state.
+    /// Its state. A bonding device may not tell, and then it is the one that was last set.
     pub fn state(&self) -> Result<JfrState> {
         let (_, attr) = self.context().ops().query_jfr(self.handle())?;
-        attr.state.ok_or_else(crate::jfs::no_state)
+        Ok(attr.state.unwrap_or_else(|| *self.0.last_set.lock()))
     }
 
     /// Moves it along READY, ERROR, RESET, READY (ST-4). The last step drops its receives.
     pub fn set_state(&self, state: JfrState) -> Result<()> {
         let mut entries = self.ledger().lock();
-        let empties = state == JfrState::Ready && self.state() == Ok(JfrState::Reset);
         self.modify(JfrAttr::new(Some(state), None))?;
-        if empties {
+        let before = std::mem::replace(&mut *self.0.last_set.lock(), state);
+        if (before, state) == (JfrState::Reset, JfrState::Ready) {
             entries.release_receives();
         }
         Ok(())
@@ -229,6 +232,7 @@ impl JfrBuilder<'_> {
             info,
             tp_type,
             records,
+            last_set: Mutex::new(JfrState::Ready),
             deleted: false,
         })))
     }

@@ -11,7 +11,6 @@ use urma_provider_api::{
     Status,
 };
 
-use super::queues::refuse_if;
 use super::spread::{Lane, Spread};
 use super::table::Table;
 
@@ -95,8 +94,11 @@ impl Completions {
     }
 
     pub(super) fn delete_jfce(&mut self, jfce: JfceHandle) -> Result<()> {
-        let is_used = self.jfcs.values().any(|jfc| jfc.jfce == Some(jfce));
-        refuse_if(is_used, "a JFC still uses the JFCE")?;
+        // liburma refuses this itself, so the status is a plain device's.
+        if self.jfcs.values().any(|jfc| jfc.jfce == Some(jfce)) {
+            let reason = "a JFC still uses the JFCE [DEL-2]";
+            return Err(Error::new(Status::FAIL, reason));
+        }
         self.jfces.remove(jfce)?.members.delete()
     }
 

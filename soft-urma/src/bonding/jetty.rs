@@ -81,7 +81,11 @@ impl Jetty {
                 bound
                     .into_iter()
                     .for_each(|(ops, jetty): (&dyn Ops, _)| _ = ops.unbind_jetty(jetty));
-                return Err(error);
+                // Upstream drops a member's status. ENOPERM is liburma's, and comes first (IMP-12).
+                return Err(match error.status() {
+                    Status::ENOPERM => error,
+                    _ => Error::new(Status::FAIL, error.reason().to_owned()),
+                });
             }
             bound.push((ops, jetty));
         }

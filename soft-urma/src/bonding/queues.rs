@@ -239,7 +239,7 @@ impl Queues {
 }
 
 /// A bonding device says EAGAIN where a plain one says FAIL.
-pub(super) fn refuse_if(is_used: bool, why: &str) -> Result<()> {
+fn refuse_if(is_used: bool, why: &str) -> Result<()> {
     match is_used {
         true => Err(Error::new(Status::EAGAIN, format!("{why} [BOND-6]"))),
         false => Ok(()),

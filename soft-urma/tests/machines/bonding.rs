@@ -404,7 +404,7 @@ fn a_wait_takes_any_member_s_event_and_acknowledges_it() {
         "shares the JFR",
     );
     assert_refused(a.ops.delete_jfc(a.jfc), Status::EAGAIN, "uses the JFC");
-    assert_refused(a.ops.delete_jfce(a.jfce), Status::EAGAIN, "uses the JFCE");
+    assert_refused(a.ops.delete_jfce(a.jfce), Status::FAIL, "uses the JFCE");
     assert_refused(
         a.provider.delete_context(&*a.ops),
         Status::EAGAIN,

@@ -8,8 +8,8 @@ use urma::provider::{JfcHandle, Ops, Provider, QueueHandle};
 use urma::soft::SoftProvider;
 use urma::stream::Transport;
 use urma::{
-    Buffers, Cr, CrStatus, Device, DeviceAttr, Memory, Options, Payload, Request, Result, Segment,
-    Status, TpType, TransMode, Urma,
+    Buffers, Cr, CrStatus, Device, DeviceAttr, JfrState, Memory, Options, Payload, Request, Result,
+    Segment, Status, TpType, TransMode, Urma,
 };
 
 use crate::async_requests::{
@@ -113,6 +113,24 @@ fn a_bonding_device_takes_lists_of_several_targets_and_names_its_own_queues() {
                 .iter()
                 .all(|finding| finding.kind.name() != "bond_mixed_targets")
         );
+    });
+}
+
+#[test]
+fn a_jfr_knows_its_state_where_a_bonding_device_does_not_tell() {
+    run(&bonding(), |urma| {
+        let side = Side::new(urma, TransMode::Rm);
+        let lent = Segment::builder_with(&side.context, Memory::zeroed(8).unwrap());
+        let mut lent = lent.build().unwrap();
+        side.jetty.post_recv(&lent, 0).unwrap();
+        let jfr = side.jetty.jfr();
+        assert_eq!(jfr.state(), Ok(JfrState::Ready));
+        for state in [JfrState::Error, JfrState::Reset, JfrState::Ready] {
+            lent = lent.into_memory().unwrap_err().returned.unwrap();
+            jfr.set_state(state).unwrap();
+            assert_eq!(jfr.state(), Ok(state));
+        }
+        lent.into_memory().unwrap();
     });
 }
 

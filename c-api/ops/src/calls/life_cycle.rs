@@ -118,9 +118,14 @@ macro_rules! attributes {
 
         pub fn $urma_query(queue: Ptr<$c>, cfg: Ptr<$cfg>, attr: Ptr<$attr>) -> Result<()> {
             let queue = Object::<$kind>::get(queue)?;
-            let (granted, state) = queue.call(|ops, queue| ops.$query(queue))?;
+            let (granted, told) = queue.call(|ops, queue| ops.$query(queue))?;
             cfg.write($kind::cfg_to_c(queue.context, &granted))?;
-            attr.write((&state).into())
+            let mut answer = <$attr>::from(&told);
+            // A bonding device that has no state to tell leaves the caller's value (BOND-6).
+            if told.state.is_none() {
+                answer.state = attr.read()?.state;
+            }
+            attr.write(answer)
         }
     };
 }

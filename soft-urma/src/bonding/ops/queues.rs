@@ -10,6 +10,7 @@ use urma_provider_api::{
 use crate::bonding::bond::{Bond, State};
 use crate::bonding::completions::{RECORDS_PER_MEMBER, gather};
 use crate::bonding::create;
+use crate::bonding::mode::Level;
 use crate::bonding::spread::Spread;
 
 impl Bond {
@@ -107,7 +108,10 @@ impl JfrOps for Bond {
     fn query_jfr(&self, jfr: JfrHandle) -> Result<(JfrCfg, JfrAttr)> {
         self.call("query_jfr", |state| {
             let queue = state.queues.jfr(jfr)?;
-            Ok((queue.cfg(), queue.query()?))
+            // Upstream asks only the primary EIDs, and passes on no threshold (BOND-6).
+            let is_asked = state.shared.settings.level == Level::Iodie;
+            let told = queue.query()?.state.filter(|_| is_asked);
+            Ok((queue.cfg(), JfrAttr::new(told, None)))
         })
     }
 
