@@ -4,12 +4,13 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
 use std::ptr;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec};
 use urma_provider_api::{Error, Result, Status};
 
 use crate::codec::travels_by_field;
@@ -26,13 +27,11 @@ pub(crate) fn page_size() -> usize {
 
 /// Whether a read of `fd` would not block.
 pub(crate) fn readable(fd: RawFd) -> bool {
-    let mut entry = libc::pollfd {
-        fd,
-        events: libc::POLLIN,
-        revents: 0,
-    };
-    // SAFETY: `entry` is one valid element.
-    unsafe { libc::poll(&mut entry, 1, 0) == 1 && entry.revents & libc::POLLIN != 0 }
+    // SAFETY: a provider keeps a descriptor open for as long as the case holds its object.
+    let fd = unsafe { BorrowedFd::borrow_raw(fd) };
+    let mut entries = [PollFd::from_borrowed_fd(fd, PollFlags::IN)];
+    let polled = rustix::event::poll(&mut entries, Some(&Timespec::default()));
+    polled.is_ok() && entries[0].revents().contains(PollFlags::IN)
 }
 
 pub(crate) fn set_non_blocking(fd: RawFd) -> Result<()> {

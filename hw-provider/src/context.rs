@@ -129,8 +129,12 @@ impl Context {
     ) -> Result<()> {
         let (_control, pointers, refusal) = self.begin_departure(&[handle], how)?;
         refusal?;
+        // A bonding device refuses to delete a queue whose record another thread is polling, and
+        // reads a JFC after it has acknowledged its event. So there the data path keeps out.
+        let alone = self.is_bonding.then(|| self.objects.write());
         // SAFETY: the object is live, and nothing else uses it any more.
         let result = function.status(|f| unsafe { f(pointers[0]) });
+        drop(alone);
         self.end_departure(handle, how, result.is_ok());
         result
     }

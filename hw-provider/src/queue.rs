@@ -167,15 +167,15 @@ impl Context {
     }
 
     /// The attributes come back without a mask, which the library leaves clear.
-    pub(crate) fn query<Q: Queue, A: Default>(
+    pub(crate) fn query<Q: Queue, A>(
         &self,
         handle: Q,
+        mut attr: A,
         function: Query<Q::C, Q::CCfg, A>,
     ) -> Result<(Q::Cfg, A)> {
         let control = self.control()?;
         let queue = self.find(&control, handle)?;
         let mut cfg = InAbi::new(self.library.abi, self.reread(&control, handle)?.1);
-        let mut attr = A::default();
         // SAFETY: the queue is live and active, and `cfg` has the library's layout.
         function.status(|f| unsafe { f(queue, cfg.as_mut_ptr(), &mut attr) })?;
         Ok((Q::from_c(&cfg.get(), &self.objects.read())?, attr))

@@ -2,13 +2,14 @@
 #![allow(unsafe_code)]
 
 use std::{
-    os::fd::RawFd,
+    os::fd::{BorrowedFd, RawFd},
     ptr,
     sync::atomic::Ordering::Relaxed,
     time::{Duration, Instant},
 };
 
-use urma_abi::{convert::timeout_to_c, *};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use urma_abi::*;
 use urma_provider_api::*;
 
 use crate::{
@@ -51,13 +52,11 @@ fn wait<T>(
 }
 
 fn is_readable(fd: RawFd, timeout: Duration) -> bool {
-    let mut entry = libc::pollfd {
-        fd,
-        events: libc::POLLIN,
-        revents: 0,
-    };
-    // SAFETY: the list has this one entry.
-    unsafe { libc::poll(&mut entry, 1, timeout_to_c(Some(timeout))) > 0 }
+    // SAFETY: it is only watched. If another thread has closed it, the next look finds that out.
+    let fd = (fd >= 0).then(|| unsafe { BorrowedFd::borrow_raw(fd) });
+    let mut entry = fd.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+    let timeout = Timespec::try_from(timeout).unwrap_or_default();
+    rustix::event::poll(entry.as_mut_slice(), Some(&timeout)).is_ok_and(|ready| ready > 0)
 }
 
 fn is_blocking(fd: RawFd) -> bool {
@@ -140,8 +139,14 @@ impl Context {
 
     fn take_async_event(&self) -> Result<Look<AsyncEvent>> {
         let control = self.control()?;
-        if is_blocking(control.async_fd) && !is_readable(control.async_fd, Duration::ZERO) {
-            return Ok(Look::Watch(control.async_fd));
+        if !is_readable(control.async_fd, Duration::ZERO) {
+            if is_blocking(control.async_fd) {
+                return Ok(Look::Watch(control.async_fd));
+            }
+            // With no event waiting, a bonding device follows a pointer that it never set.
+            if self.is_bonding {
+                return Err(Error::new(Status::FAIL, "no event waits"));
+            }
         }
         let mut raw = urma_async_event_t::default();
         let get = function!(self.library, urma_get_async_event);

@@ -128,7 +128,8 @@ impl JettyOps for Context {
     }
 
     fn query_jetty(&self, jetty: JettyHandle) -> Result<(JettyCfg, JettyAttr)> {
-        let (cfg, mut attr) = self.query(jetty, function!(self.library, urma_query_jetty))?;
+        let query = function!(self.library, urma_query_jetty);
+        let (cfg, mut attr) = self.query(jetty, urma_jetty_attr_t::default(), query)?;
         attr.mask = JETTY_STATE | JETTY_RX_THRESHOLD;
         Ok((cfg, (&attr).try_into()?))
     }

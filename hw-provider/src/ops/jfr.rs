@@ -63,8 +63,18 @@ impl JfrOps for Context {
     }
 
     fn query_jfr(&self, jfr: JfrHandle) -> Result<(JfrCfg, JfrAttr)> {
-        let (cfg, mut attr) = self.query(jfr, function!(self.library, urma_query_jfr))?;
-        attr.mask = JFR_STATE | JFR_RX_THRESHOLD;
+        // A bonding device may write no state, and 0 would then pass for RESET.
+        const UNWRITTEN: u32 = u32::MAX;
+        let blank = urma_jfr_attr_t {
+            state: UNWRITTEN,
+            ..Default::default()
+        };
+        let (cfg, mut attr) = self.query(jfr, blank, function!(self.library, urma_query_jfr))?;
+        attr.mask = match self.is_bonding {
+            false => JFR_STATE | JFR_RX_THRESHOLD,
+            true if attr.state == UNWRITTEN => attr.mask & !JFR_STATE,
+            true => attr.mask | JFR_STATE,
+        };
         Ok((cfg, (&attr).try_into()?))
     }
 

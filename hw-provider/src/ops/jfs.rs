@@ -55,7 +55,8 @@ impl JfsOps for Context {
     }
 
     fn query_jfs(&self, jfs: JfsHandle) -> Result<(JfsCfg, JfsAttr)> {
-        let (cfg, mut attr) = self.query(jfs, function!(self.library, urma_query_jfs))?;
+        let query = function!(self.library, urma_query_jfs);
+        let (cfg, mut attr) = self.query(jfs, urma_jfs_attr_t::default(), query)?;
         attr.mask = JFS_STATE;
         Ok((cfg, (&attr).try_into()?))
     }

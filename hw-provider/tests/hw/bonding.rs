@@ -67,3 +67,19 @@ fn record_names_the_callers_jetty_and_not_a_members() {
     assert_eq!(bench.context.poll_jfc(bench.jfc, &mut crs), Ok(1));
     assert_eq!(crs[0].queue, Some(QueueHandle::Jetty(jetty)));
 }
+
+#[test]
+fn jfr_state_that_was_never_written_is_not_taken_for_reset() {
+    let bench = bench();
+    let (_, attr) = bench.context.query_jfr(bench.jfr).unwrap();
+    assert_eq!(attr, JfrAttr::new(None, None));
+}
+
+#[test]
+fn device_is_not_asked_for_an_event_that_is_not_there() {
+    let bench = bench();
+    let fd = bench.context.async_fd().unwrap();
+    // SAFETY: this only sets a flag of a live descriptor.
+    unsafe { libc::fcntl(fd, libc::F_SETFL, libc::O_NONBLOCK) };
+    assert_fails(bench.context.get_async_event(), Status::FAIL, "no event");
+}

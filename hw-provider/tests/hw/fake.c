@@ -126,10 +126,20 @@ urma_status_t urma_modify_jfr(urma_jfr_t *jfr, urma_jfr_attr_t *attr)
     return eventfd_write(jfr->urma_ctx->async_fd, 1);
 }
 
+/* As a bonding device does at PORT level, it claims a state and writes none. */
+urma_status_t urma_query_jfr(urma_jfr_t *jfr, urma_jfr_cfg_t *cfg, urma_jfr_attr_t *attr)
+{
+    attr->mask = JFR_STATE;
+    return 0;
+}
+
 urma_status_t urma_get_async_event(urma_context_t *ctx, urma_async_event_t *out)
 {
     eventfd_t count;
-    if (eventfd_read(ctx->async_fd, &count)) return URMA_FAIL;
+    if (eventfd_read(ctx->async_fd, &count)) {
+        if (BONDING) abort();
+        return URMA_FAIL;
+    }
     *out = event;
     return 0;
 }
