@@ -98,7 +98,11 @@ fn connection_config(context: &Context) -> cm::Config {
     let cap = &context.attr().cap;
     let records = cap.max_jfc_depth.saturating_sub(1);
     let mut config = cm::Config::default();
-    config.mode = TransMode::Rm;
+    // Only a bound jetty puts its receives on the port of a bonding device that faces the peer.
+    config.mode = match is_bonding(context.device()) {
+        true => TransMode::Rc,
+        false => TransMode::Rm,
+    };
     config.send_depth = cap.max_jfs_depth.min(records).min(2048);
     // Deeper than the send queue, so that a receiver that falls behind seldom causes RNR.
     config.recv_depth = cap.max_jfr_depth.min(records).min(8192);

@@ -202,3 +202,11 @@ fn without_a_free_port_it_names_the_range() {
         ],
     );
 }
+
+#[test]
+fn ping_gives_a_bonding_device_no_cause_for_a_warning() {
+    let output = urma("ping --machine bonding").output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(String::from_utf8);
+    assert_says(&stdout.unwrap(), &["bonding_dev_0", "every byte checked"]);
+    assert_eq!(stderr.unwrap(), "");
+}
