@@ -22,6 +22,29 @@ const LIBURMA_25_12: &[Deviation] = &[
     ),
 ];
 
+const IN_USE: &str = "a bonding device refuses with EAGAIN to delete what is in use (BOND-6)";
+const NO_ACKS: &str = "a bonding device needs no acknowledgement of a completion event (BOND-6)";
+
+/// What a bonding device does differently, and the hardware provider makes up for.
+const BARE_BONDING: &[Deviation] = &[
+    Deviation::new("delete::jfcs_are_kept_*", IN_USE),
+    Deviation::new("delete::jfr_is_kept_by_its_jetty", IN_USE),
+    Deviation::new(
+        "delete::target_is_kept_by_its_binding",
+        "a bonding device lets a binding outlive its import (BOND-6)",
+    ),
+    Deviation::new("jfce::delete_waits_for_the_acknowledgement", NO_ACKS),
+    Deviation::new("jfce::non_blocking_delete_*", NO_ACKS),
+    Deviation::new(
+        "bind::request_goes_to_the_bound_peer_*",
+        "a bonding device needs a target in every request (BOND-6)",
+    ),
+    Deviation::new(
+        "tokens::owner_decides_the_segments_policy",
+        "a bonding device imports by the owner's policy, which needs a token (BOND-5)",
+    ),
+];
+
 pub(super) struct Bed {
     urma: Urma,
     choice: DeviceChoice,
@@ -63,6 +86,9 @@ impl Bed {
             || (device.name == "soft0" && self.profile == Profile::Udma);
         if is_bonding {
             suite = suite.deviations(Deviation::BONDING);
+        }
+        if is_bonding && self.is_soft() {
+            suite = suite.deviations(BARE_BONDING);
         }
         // A bonding device's members are udma devices.
         if is_udma || is_bonding {

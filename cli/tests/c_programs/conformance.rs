@@ -7,15 +7,18 @@ use urma_abi::Abi;
 
 use crate::support::{URMA, succeed, text, urma};
 
+pub(crate) const SMALL_BONDING: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/small-bonding.json");
+
 /// Runs both tiers under `run`, an `urma run` whose liburma must turn out to have this ABI.
-pub(crate) fn passes(mut run: Command, abi: Abi) {
+pub(crate) fn passes(mut run: Command, abi: Abi, arguments: &[&str]) {
     // Cases take well-known ids, so each run has a loopback address of its own.
     static RUNS: AtomicU8 = AtomicU8::new(1);
     let (process, count) = (process::id() % 256, RUNS.fetch_add(1, Ordering::Relaxed));
     run.args(["--addr", &format!("127.78.{process}.{count}")]);
     run.args(["--log", "off", "--", URMA]);
     run.args(["conformance", "--provider", "hw", "--picks"]);
-    run.args(["--time-limit", "120"]);
+    run.args(["--time-limit", "120"]).args(arguments);
     if cfg!(debug_assertions) {
         // Moving 2 GiB takes minutes without optimisation.
         run.arg("!largest::*_arrives_whole");
@@ -26,7 +29,7 @@ pub(crate) fn passes(mut run: Command, abi: Abi) {
 }
 
 fn passes_over_the_drop_in(abi: Abi) {
-    passes(urma(&["run", "--abi", abi.name()]), abi);
+    passes(urma(&["run", "--abi", abi.name()]), abi, &[]);
 }
 
 #[test]
@@ -42,4 +45,10 @@ fn passes_in_the_b081_abi() {
 #[test]
 fn passes_in_the_25_12_abi() {
     passes_over_the_drop_in(Abi::V25_12);
+}
+
+#[test]
+fn passes_on_the_bonding_device() {
+    let run = urma(&["run", "--machine", SMALL_BONDING]);
+    passes(run, Abi::Current, &[]);
 }

@@ -1,16 +1,24 @@
 //! With UMDK's own code, whose location a variable gives.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use urma_abi::Abi;
 
-use crate::conformance::passes;
-use crate::support::{Sdk, location, succeed, urma};
+use crate::conformance::{SMALL_BONDING, passes};
+use crate::support::{Sdk, URMA, location, succeed, text, urma};
 
-fn via_liburma() -> std::process::Command {
+fn via(liburma: &Path) -> Command {
     let mut command = urma(&["run", "--via-liburma"]);
-    command.arg(location("URMA_UPSTREAM_LIBRARY"));
+    command.arg(liburma);
+    // Without a syslog daemon, liburma writes each line to the console.
+    command.env("URMA_LOG_LEVEL", "fatal");
     command
+}
+
+fn via_liburma() -> Command {
+    via(&location("URMA_UPSTREAM_LIBRARY"))
 }
 
 fn upstream_abi() -> Abi {
@@ -23,7 +31,40 @@ fn upstream_abi() -> Abi {
 #[test]
 #[ignore = "needs URMA_UPSTREAM_LIBRARY, the path of UMDK's liburma.so.0"]
 fn the_conformance_suite_passes_through_the_real_liburma() {
-    passes(via_liburma(), upstream_abi());
+    passes(via_liburma(), upstream_abi(), &[]);
+}
+
+#[test]
+#[ignore = "needs URMA_UPSTREAM_LIBRARY, with UMDK's liburma_ubagg.so in urma/ beside it"]
+fn our_bonding_device_does_what_upstreams_does() {
+    // A liburma that has no bonding provider beside it gets ours.
+    let liburma = location("URMA_UPSTREAM_LIBRARY");
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let alone = folder.path().join("liburma.so.0");
+    fs::copy(&liburma, &alone).unwrap();
+    let sdk = Sdk::new(Abi::Current);
+    let program = sdk.program("bonding");
+
+    let devices = [
+        (&liburma, "liburma_ubagg.so\n", "theirs.json"),
+        (&alone, "soft-urma's own", "ours.json"),
+    ];
+    for (library, device, report) in devices {
+        let run = || {
+            let mut run = via(library);
+            run.args(["--machine", SMALL_BONDING]).current_dir(&folder);
+            run.env("LD_LIBRARY_PATH", liburma.parent().unwrap());
+            // Upstream's thread for probes spins once the first has completed.
+            run.env("BOND_ENABLE_HEALTH_CHECK", "false");
+            run
+        };
+        let ping = succeed(run().args(["--", URMA, "ping", "--provider", "hw"]));
+        assert!(text(&ping.stderr).contains(device), "it is not {device}");
+        succeed(run().arg("--").arg(&program).arg("restrictions"));
+        passes(run(), Abi::Current, &["--report", report]);
+    }
+    let mut compare = urma(&["conformance", "--compare", "theirs.json", "ours.json"]);
+    succeed(compare.current_dir(&folder));
 }
 
 /// This shows that what the drop-in is tested for is what the real front end does.

@@ -76,6 +76,29 @@ fn suite_passes_between_two_network_namespaces() {
     assert_eq!(code, Some(0), "{output}");
 }
 
+/// Cases take well-known ids, so each run has a loopback address of its own.
+fn on_machine(machine: &str, host: u8, rest: &str) -> String {
+    let address = format!("127.79.{}.{host}", std::process::id() % 256);
+    let settings = format!("--addr {address} --log off --time-limit 120");
+    succeeds(urma(&format!("conformance {settings} {rest}")).args(["--machine", machine]))
+}
+
+#[test]
+fn suite_passes_on_the_bonding_device() {
+    let machine = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/small-bonding.json");
+    let summary = on_machine(machine, 1, "");
+    assert_says(&summary, &["bonding_dev_0 of provider soft", " 0 failed"]);
+}
+
+/// No other run has a udma device by name, or a port that is down.
+#[test]
+fn cases_that_need_a_udma_device_pass_on_one() {
+    let passed = ["1 passed, 0 failed, 0 skipped"];
+    assert_says(&on_machine("udma", 2, "udma_reports"), &passed);
+    let down = "--device udma0 --faults port_down=0@udma0 TMO-7";
+    assert_says(&on_machine("udma", 3, down), &passed);
+}
+
 #[test]
 fn listener_serves_one_run_and_only_with_the_secret() {
     let mut listener = Background::start("conformance --listen 127.0.0.1:0 --secret right");

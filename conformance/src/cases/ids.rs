@@ -48,7 +48,9 @@ fn assigned(c: &mut Catalog) {
         ("jfr_is_not_reached_as_a_jetty", Mode::Rm, Mode::RmJfs),
         ("jetty_is_not_reached_as_a_jfr", Mode::RmJfs, Mode::Rm),
     ] {
-        c.pick(name, "NEW-17", move |t| is_not_delivered(t, from, to));
+        // Whether another queue of that kind has the id decides how a bonding device refuses.
+        c.pick(name, "NEW-17", move |t| is_not_delivered(t, from, to))
+            .races();
     }
 }
 

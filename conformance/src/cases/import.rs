@@ -136,7 +136,12 @@ pub(super) fn is_not_delivered(t: &Bench, from: Mode, to: Mode) -> Check {
     let (mut a, b) = (t.end(from)?, t.end(to)?);
     let mut remote = a.descriptor();
     remote.id = b.receiver().1;
-    a.connect_as(&remote, Some(b.token))?;
+    let connected = a.connect_as(&remote, Some(b.token));
+    // A bonding device asks the owner at an import, and so may learn there what is wrong.
+    if connected.is_err() && a.node.is_bonding() {
+        return Ok(());
+    }
+    connected?;
     b.listen(1)?;
     a.tell(1)?;
     a.errs(1)?;

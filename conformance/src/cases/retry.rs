@@ -209,7 +209,10 @@ fn dead_peers(c: &mut Catalog) {
         a.tell(1)?;
         a.errs(1)?;
         a.is_in(JettyState::Ready)?;
-        a.settle()?;
+        // A bonding device has no request that could succeed without a peer.
+        if !a.node.is_bonding() {
+            a.settle()?;
+        }
         let (mut sibling, alive) = (a.node.end(Mode::Rm)?, t.end(Mode::Rm)?);
         sibling.connect(&alive)?;
         sibling.ping(&alive)

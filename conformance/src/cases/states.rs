@@ -82,9 +82,7 @@ fn jfr_moves(c: &mut Catalog) {
                     .iter()
                     .try_for_each(|state| end.set_jfr_state(*state))?;
                 ensure_eq!(end.set_jfr_state(to).is_ok(), ahead == 1);
-                let (_, attr) = end.node.query_jfr(end.jfr.handle)?;
-                ensure_eq!(attr.state, Some(if ahead == 1 { to } else { from }));
-                Ok(())
+                end.jfr_is_in(if ahead == 1 { to } else { from })
             });
         }
     }

@@ -348,8 +348,7 @@ fn short_receive(t: &Bench, verb: Verb, mode: Mode) -> Check {
 fn short_receive_fails_both(t: &Bench, verb: Verb, mode: Mode) -> Check {
     let mut scene = Scene::sized(t, verb, mode, verb.limit(t, mode)?.min(100_000))?;
     ensure_eq!(overfill(&mut scene)?, CrStatus::REM_UNSUPPORTED_REQ_ERR);
-    let (_, attr) = scene.b.node.query_jfr(scene.b.jfr.handle)?;
-    ensure_eq!(attr.state, Some(JfrState::Ready));
+    scene.b.jfr_is_in(JfrState::Ready)?;
     scene.a.ping(&scene.b)
 }
 
