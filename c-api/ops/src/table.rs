@@ -30,16 +30,35 @@ pub fn provider_ops(
 }
 
 /// What `ctx->ops` points to.
-pub(crate) fn context_ops(abi: Abi) -> *mut urma_ops_t {
-    static TABLES: [AtomicPtr<urma_ops_t>; Abi::ALL.len()] =
-        [const { AtomicPtr::new(std::ptr::null_mut()) }; Abi::ALL.len()];
-    let table = &TABLES[abi as usize];
+pub(crate) fn context_ops(abi: Abi, is_bonding: bool) -> *mut urma_ops_t {
+    static TABLES: [[AtomicPtr<urma_ops_t>; 2]; Abi::ALL.len()] =
+        [const { [const { AtomicPtr::new(std::ptr::null_mut()) }; 2] }; Abi::ALL.len()];
+    let table = &TABLES[abi as usize][usize::from(is_bonding)];
     // Threads that race here each make a table, and either serves.
     if table.load(Ordering::Acquire).is_null() {
-        let made = Box::leak(Box::new(InAbi::new(abi, slots())));
+        let slots = if is_bonding { bonding_slots() } else { slots() };
+        let made = Box::leak(Box::new(InAbi::new(abi, slots)));
         table.store(made.as_mut_ptr(), Ordering::Release);
     }
     table.load(Ordering::Acquire)
+}
+
+/// A bonding device leaves the slots of its missing calls empty. A function that refuses would not
+/// do: liburma follows the null result of a refused `alloc_jfs` or `alloc_jfr`.
+fn bonding_slots() -> urma_ops_t {
+    let all = slots();
+    macro_rules! only {
+        ($($slot:ident)*) => { urma_ops_t { $($slot: all.$slot,)* ..Default::default() } };
+    }
+    only! {
+        name user_ctl get_async_event ack_async_event
+        create_jfce delete_jfce create_jfc modify_jfc delete_jfc poll_jfc rearm_jfc wait_jfc ack_jfc
+        create_jfs modify_jfs delete_jfs post_jfs_wr
+        create_jfr modify_jfr query_jfr delete_jfr import_jfr unimport_jfr post_jfr_wr
+        create_jetty modify_jetty flush_jetty delete_jetty import_jetty unimport_jetty
+        bind_jetty unbind_jetty post_jetty_send_wr post_jetty_recv_wr
+        alloc_token_id free_token_id register_seg unregister_seg import_seg unimport_seg
+    }
 }
 
 fn slots() -> urma_ops_t {

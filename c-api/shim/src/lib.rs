@@ -153,11 +153,13 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -
             return result;
         };
         let answered = match command.number {
-            query::QUERY_DEV_ATTR => query::answer(fd, &command),
-            _ => ubagg::answer(fd, &command).is_some(),
+            query::QUERY_DEV_ATTR => query::answer(fd, &command)
+                .then_some(())
+                .ok_or(libc::EINVAL),
+            _ => ubagg::answer(fd, &command),
         };
         // liburma passes an old `errno` off as the cause of its next failure.
-        *libc::__errno_location() = if answered { errno } else { libc::EINVAL };
-        if answered { 0 } else { -1 }
+        *libc::__errno_location() = answered.err().unwrap_or(errno);
+        answered.map_or(-1, |()| 0)
     }
 }

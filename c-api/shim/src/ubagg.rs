@@ -16,6 +16,26 @@ use std::sync::Mutex;
 
 use crate::command::{Command, FIRST_OUTPUT as OUT};
 
+// The commands of `urma_cmd_t` that the bonding provider makes.
+const CREATE_CTX: u32 = 1;
+const REGISTER_SEG: u32 = 4;
+const UNREGISTER_SEG: u32 = 5;
+const IMPORT_SEG: u32 = 6;
+const UNIMPORT_SEG: u32 = 7;
+const CREATE_JFS: u32 = 8;
+const DELETE_JFS: u32 = 11;
+const CREATE_JFR: u32 = 12;
+const DELETE_JFR: u32 = 15;
+const CREATE_JFC: u32 = 16;
+const DELETE_JFC: u32 = 18;
+const IMPORT_JFR: u32 = 20;
+const UNIMPORT_JFR: u32 = 21;
+const CREATE_JETTY: u32 = 22;
+const DELETE_JETTY: u32 = 25;
+const IMPORT_JETTY: u32 = 26;
+const UNIMPORT_JETTY: u32 = 27;
+const USER_CTL: u32 = 36;
+
 /// Ids are below this.
 const IDS: u64 = 1 << 16;
 /// The room for one id's record. Id 0 is never given out, and its record holds the next id to try.
@@ -90,8 +110,18 @@ struct Private {
     output_len: u32,
 }
 
-/// Answers a command on the device node `fd`. `None` is a refusal.
-pub(crate) fn answer(fd: c_int, command: &Command<'_>) -> Option<()> {
+/// Answers a command on the device node `fd`, or refuses it with an `errno`.
+///
+/// UMDK does not say which the module gives, so they are those of soft-urma's own bonding device.
+pub(crate) fn answer(fd: c_int, command: &Command<'_>) -> Result<(), c_int> {
+    obey(fd, command).ok_or(match command.number {
+        CREATE_JFR | CREATE_JETTY => libc::EEXIST,
+        IMPORT_SEG | IMPORT_JFR | IMPORT_JETTY => libc::EIO,
+        _ => libc::EINVAL,
+    })
+}
+
+fn obey(fd: c_int, command: &Command<'_>) -> Option<()> {
     let folder = PathBuf::from(std::env::var_os("SOFT_URMA_RUN_DIR")?).join("ubagg");
     let records = File::options().read(true).write(true).clone();
     let module = Module {
@@ -100,28 +130,27 @@ pub(crate) fn answer(fd: c_int, command: &Command<'_>) -> Option<()> {
         fd,
         command,
     };
-    // By their numbers in `urma_cmd_t`.
     match command.number {
         // SAFETY: takes no pointer. liburma closes it.
-        1 => command.set(
+        CREATE_CTX => command.set(
             OUT,
             unsafe { libc::eventfd(0, libc::EFD_CLOEXEC) }
                 .try_into()
                 .ok()?,
         ),
-        4 => module.create(&SEGMENT),
-        8 => module.create(&JFS),
-        12 => module.create(&JFR),
-        16 => module.create(&JFC),
-        22 => module.create(&JETTY),
-        5 | 11 | 15 | 18 | 25 => module
+        REGISTER_SEG => module.create(&SEGMENT),
+        CREATE_JFS => module.create(&JFS),
+        CREATE_JFR => module.create(&JFR),
+        CREATE_JFC => module.create(&JFC),
+        CREATE_JETTY => module.create(&JETTY),
+        UNREGISTER_SEG | DELETE_JFS | DELETE_JFR | DELETE_JFC | DELETE_JETTY => module
             .lock(libc::F_OFD_SETLK, libc::F_UNLCK, command.get(0)?)
             .map(drop),
-        6 => module.import(&SEGMENT, 5, 7),
-        20 => module.import(&JFR, 1, 6),
-        26 => module.import(&JETTY, 1, 8),
-        7 | 21 | 27 => Some(()),
-        36 => module.describe(),
+        IMPORT_SEG => module.import(&SEGMENT, 5, 7),
+        IMPORT_JFR => module.import(&JFR, 1, 6),
+        IMPORT_JETTY => module.import(&JETTY, 1, 8),
+        UNIMPORT_SEG | UNIMPORT_JFR | UNIMPORT_JETTY => Some(()),
+        USER_CTL => module.describe(),
         _ => None,
     }
 }

@@ -95,8 +95,14 @@ impl Bed {
             suite = suite.deviations(Deviation::UDMA);
         }
         if let Some(library) = &self.library {
+            // `urma run` names UMDK's library by a link that does not outlast the run.
+            let named = library.library();
+            let file = named.is_absolute().then(|| named.canonicalize().ok());
             suite = (suite.deviations(Deviation::LIBURMA))
-                .note("library", library.library().display())
+                .note(
+                    "library",
+                    file.flatten().as_deref().unwrap_or(named).display(),
+                )
                 .note("abi", library.abi());
             if library.abi() == Abi::V25_12 {
                 suite = suite.deviations(LIBURMA_25_12);

@@ -184,7 +184,8 @@ fn at_the_initiator(c: &mut Catalog) {
                 window.written(len)
             }
         },
-    );
+    )
+    .races();
 }
 
 /// Lets whatever is still on its way between two contexts arrive.

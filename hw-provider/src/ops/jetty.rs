@@ -114,7 +114,14 @@ impl Context {
 
 impl JettyOps for Context {
     fn create_jetty(&self, cfg: &JettyCfg) -> Result<JettyInfo> {
-        let (handle, id, cfg) = self.create(cfg, function!(self.library, urma_create_jetty))?;
+        let created = self.create(cfg, function!(self.library, urma_create_jetty));
+        let (handle, id, cfg) = created.map_err(|error| match cfg.id {
+            // That refusal sets no `errno`.
+            1024.. if self.is_bonding => {
+                Error::invalid("a bonding device grants no jetty id above 1023")
+            }
+            _ => error,
+        })?;
         self.confirm_rjetty_layout(handle)?;
         Ok(JettyInfo::new(handle, id, cfg))
     }

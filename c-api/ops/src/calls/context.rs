@@ -43,7 +43,7 @@ pub fn create_context(
     let info = ops.info();
     let c = urma_context_t {
         dev: dev.raw(),
-        ops: table::context_ops(library::abi()),
+        ops: table::context_ops(library::abi(), provider.bond(&*ops).is_some()),
         dev_fd,
         async_fd: ops.async_fd()?,
         eid: info.eid.into(),

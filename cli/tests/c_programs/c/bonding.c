@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include <soft_urma.h>
+#include <urma_provider.h>
 #include <urma_ubagg.h>
 #include <uvs_api.h>
 
@@ -142,6 +143,7 @@ static void blobs(void)
 static void restrictions(void)
 {
     end_t e = open_end(BONDP_BONDING_MODE_STANDALONE, NULL, 0);
+    CHECK(e.ctx->ops->query_jfr && !e.ctx->ops->query_jetty && !e.ctx->ops->create_notifier);
     CHECK(urma_delete_jfce(e.jfce) == URMA_FAIL);
     CHECK(urma_delete_jfc(e.jfc) == URMA_EAGAIN && urma_delete_jfr(e.jfr) == URMA_EAGAIN);
     urma_jfr_attr_t attr = {.state = 77, .rx_threshold = 77};
