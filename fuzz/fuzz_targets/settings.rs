@@ -10,7 +10,7 @@ use urma_provider_api::Status;
 use urma_provider_api::prelude::*;
 
 /// The machine is given as a file's text, never as a path.
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 12] = [
     "FAULTS",
     "ADDR",
     "PORT_BASE",
@@ -22,6 +22,7 @@ const SETTINGS: [&str; 11] = [
     "ALLOW",
     "SEED",
     "MACHINE",
+    "MTU",
 ];
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

@@ -12,8 +12,13 @@ pub struct Eid(pub [u8; 16]);
 
 impl Eid {
     /// The IP address with the same bytes; an IPv4-mapped EID gives IPv4.
+    #[inline]
     pub fn ip(self) -> IpAddr {
-        Ipv6Addr::from(self.0).to_canonical()
+        // `to_canonical` compares byte by byte, and every post comes here.
+        match u128::from_be_bytes(self.0) {
+            bits if bits >> 32 == 0xffff => IpAddr::V4((bits as u32).into()),
+            _ => Ipv6Addr::from(self.0).into(),
+        }
     }
 }
 

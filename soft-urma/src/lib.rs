@@ -56,10 +56,11 @@ pub use faults::{
 pub use machine::Machine;
 #[doc(hidden)] // For the segments of the `urma` crate.
 pub use memory::Region;
-// For the C libraries, which refuse some calls themselves.
 pub use net::sim;
-#[doc(hidden)]
-pub use observe::LogLimit;
+#[doc(hidden)] // For the C libraries, which refuse some calls themselves.
+pub use observe::{LogLimit, write_to_stderr};
 pub use provider::SoftProvider;
 #[doc(hidden)] // For `urma fault`.
 pub use provider::give_faults_to_run;
+#[doc(hidden)] // For the state of the C libraries.
+pub use sync::global::Mutex as ForkSafeMutex;

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int};
 
-use parking_lot::Mutex;
+use soft_urma::ForkSafeMutex as Mutex;
 use urma_abi::convert::name_to_c;
 use urma_abi::*;
 use urma_c_ops::allocation::allocate;

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 use std::fs;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use soft_urma::ForkSafeMutex as Mutex;
 use urma_abi::*;
 use urma_c_ops::boundary::{Count, Failure, OrNegated, Ptr, Result};
 use urma_c_ops::library;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use hdrhistogram::Histogram;
-use parking_lot::Mutex;
+use soft_urma::ForkSafeMutex as Mutex;
 use urma_abi::*;
 use urma_c_ops::boundary::{Count, Failure, Ptr, Result};
 use urma_c_ops::calls;

@@ -10,7 +10,7 @@ use soft_urma::check::sanitizers::Hidden;
 use urma_abi::*;
 use urma_provider_api::{Error, Status};
 
-use crate::library::abi;
+use crate::layout::abi;
 
 /// Why a call failed.
 #[derive(Debug)]

@@ -26,6 +26,7 @@ mod blob;
 pub mod boundary;
 pub mod calls;
 mod check;
+mod layout;
 pub mod library;
 pub mod log;
 mod object;

@@ -1,27 +1,21 @@
-//! The process's one provider, and the ABI in which it speaks to C.
+//! The process's one provider.
 
 use std::fs::OpenOptions;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use parking_lot::Mutex;
+use soft_urma::ForkSafeMutex as Mutex;
 use soft_urma::{Config, SoftProvider};
 use urma_abi::{Abi, sysfs, urma_init_attr_t};
 use urma_provider_api::{Device, DeviceAttr, Error, Provider, Status};
 
 use crate::boundary::{Failure, Ptr, Result};
+pub use crate::layout::abi;
+use crate::layout::set_abi;
 use crate::log;
 
 static PROVIDER: Mutex<Option<Arc<SoftProvider>>> = Mutex::new(None);
-/// An index into [`Abi::ALL`].
-static ABI: AtomicUsize = AtomicUsize::new(0);
-
-/// The layout of C's structs.
-pub fn abi() -> Abi {
-    Abi::ALL[ABI.load(Ordering::Relaxed)]
-}
 
 /// The ABI that the environment names.
 pub fn chosen_abi() -> Result<Abi> {
@@ -38,7 +32,7 @@ pub fn chosen_abi() -> Result<Abi> {
 pub fn adopt_abi() -> Result<()> {
     let running = PROVIDER.lock();
     if running.is_none() {
-        ABI.store(chosen_abi()? as usize, Ordering::Relaxed);
+        set_abi(chosen_abi()?);
     }
     Ok(())
 }
@@ -57,7 +51,7 @@ pub fn start(abi: Abi, attr: Ptr<urma_init_attr_t>) -> Result<()> {
     let provider = SoftProvider::new(config);
     let attr = attr.optional().unwrap_or_default().into();
     provider.init(&attr).map_err(Failure::of_provider)?;
-    ABI.store(abi as usize, Ordering::Relaxed);
+    set_abi(abi);
     *running = Some(Arc::new(provider));
     Ok(())
 }

@@ -5,12 +5,11 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt::{self, Write as _};
-use std::io::Write as _;
 use std::sync::{LazyLock, Once};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Mutex, RwLock};
 use soft_urma::LogLimit;
+use soft_urma::{ForkSafeMutex as Mutex, write_to_stderr};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber, span};
 use tracing_subscriber::filter::Targets;
@@ -38,13 +37,13 @@ struct Settings {
 }
 
 /// liburma reads its two variables as it is loaded, and ignores values that it does not know.
-static SETTINGS: LazyLock<RwLock<Settings>> = LazyLock::new(|| {
+static SETTINGS: LazyLock<Mutex<Settings>> = LazyLock::new(|| {
     let variable = |name| std::env::var(name).unwrap_or_default();
     let separator = variable("URMA_LOG_SEPARATOR");
     let is_valid = |text: &String| {
         (1..8).contains(&text.len()) && text.chars().all(|c| "|,;:-/.~#".contains(c))
     };
-    RwLock::new(Settings {
+    Mutex::new(Settings {
         sink: Sink::Stderr,
         level: level_named(&variable("URMA_LOG_LEVEL")).unwrap_or(URMA_VLOG_LEVEL_WARNING),
         filter: None,
@@ -85,22 +84,22 @@ thread_local! {
 /// # Safety
 /// A callback must be callable from any thread until it is replaced.
 pub unsafe fn set_sink(sink: Sink) {
-    SETTINGS.write().sink = sink;
+    SETTINGS.lock().sink = sink;
 }
 
 /// The least severe level that is logged when `SOFT_URMA_LOG` is not set.
 pub fn level() -> urma_vlog_level_t {
-    SETTINGS.read().level
+    SETTINGS.lock().level
 }
 
 /// Changes [`level`].
 pub fn set_level(level: urma_vlog_level_t) {
-    SETTINGS.write().level = level;
+    SETTINGS.lock().level = level;
     tracing::callsite::rebuild_interest_cache();
 }
 
 pub(crate) fn set_filter(filter: Option<Targets>) {
-    SETTINGS.write().filter = filter;
+    SETTINGS.lock().filter = filter;
     tracing::callsite::rebuild_interest_cache();
 }
 
@@ -164,7 +163,7 @@ impl Line<'_> {
             URMA_VLOG_LEVEL_NOTICE | URMA_VLOG_LEVEL_INFO => (Level::INFO, "INFO"),
             _ => (Level::DEBUG, "DEBUG"),
         };
-        let settings = SETTINGS.read();
+        let settings = SETTINGS.lock();
         let filter = settings.filter.as_ref();
         let silenced = matches!(settings.sink, Sink::Stderr)
             && filter.is_some_and(|filter| !filter.would_enable("liburma", &severity));
@@ -178,7 +177,7 @@ impl Line<'_> {
     fn deliver(&self, source: &str, place: &str) {
         // A callback may itself change the settings, so they are not held across it.
         let (sink, separator) = {
-            let settings = SETTINGS.read();
+            let settings = SETTINGS.lock();
             (settings.sink, settings.separator.clone())
         };
         let (tag, text) = (
@@ -216,7 +215,7 @@ impl Line<'_> {
                 }
             }
             _ if is_finding(text) && soft_urma::check::is_summed_up_by_run() => {}
-            _ => drop(std::io::stderr().write_all(line.as_bytes())),
+            _ => write_to_stderr(&line),
         }
     }
 }
@@ -227,7 +226,7 @@ fn is_finding(text: &str) -> bool {
 
 /// Returns the log to stderr. liburma tells the callback so, and there uses its separator.
 pub fn reset_sink() {
-    let settings = SETTINGS.read();
+    let settings = SETTINGS.lock();
     let wanted = settings.level >= URMA_VLOG_LEVEL_INFO || settings.separator.is_some();
     let has_callback = !matches!(settings.sink, Sink::Stderr);
     drop(settings);
@@ -241,14 +240,14 @@ pub fn reset_sink() {
         };
         farewell.log();
     }
-    SETTINGS.write().sink = Sink::Stderr;
+    SETTINGS.lock().sink = Sink::Stderr;
 }
 
 struct Log;
 
 impl Subscriber for Log {
     fn enabled(&self, metadata: &Metadata<'_>) -> bool {
-        let (settings, level) = (SETTINGS.read(), *metadata.level());
+        let (settings, level) = (SETTINGS.lock(), *metadata.level());
         metadata.is_event()
             && match &settings.filter {
                 Some(filter) => filter.would_enable(metadata.target(), &level),
@@ -264,7 +263,7 @@ impl Subscriber for Log {
             true => URMA_VLOG_LEVEL_WARNING,
             false => c_level(*metadata.level()),
         };
-        let settings = SETTINGS.read();
+        let settings = SETTINGS.lock();
         if settings.filter.is_none() && level > settings.level {
             return;
         }

@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
+use soft_urma::ForkSafeMutex as Mutex;
 
 const FIRST_CHUNK: usize = 64;
 /// Each chunk is twice the last, so this many outlast any memory.

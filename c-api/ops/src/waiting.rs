@@ -20,6 +20,7 @@ const SLEEP: Duration = Duration::from_secs(1);
 
 unsafe extern "C-unwind" {
     fn poll(fds: *mut libc::pollfd, count: libc::nfds_t, timeout: c_int) -> c_int;
+    safe fn pthread_testcancel();
 }
 
 /// Waits in the provider for at most this long, and gives `None` if nothing came.
@@ -68,6 +69,8 @@ impl<T, S: Step<T>> Waiting<T, S> {
             left.map_or(most, |left| left.min(most))
         };
         loop {
+            // A caller whose waits are all short never reaches the sleep.
+            pthread_testcancel();
             let (limit, began) = (left(STEP), Instant::now());
             if let Some(found) = attempt(self.name, || (self.step)(limit))? {
                 return Ok(found);

@@ -37,6 +37,38 @@ fn a_run_goes_on_after_a_change_of_user() {
     );
 }
 
+fn survive(case: &str) -> String {
+    let sdk = Sdk::new(Abi::Current);
+    let mut run = urma(&["run", "--"]);
+    text(&succeed(run.arg(sdk.program("survival")).arg(case)).stderr)
+}
+
+#[test]
+fn a_lack_of_descriptors_is_an_error_that_leaks_none_and_stops_no_context() {
+    survive("no_descriptors");
+}
+
+#[test]
+fn a_lack_of_memory_is_an_error_that_stops_no_context() {
+    survive("no_memory");
+}
+
+#[test]
+fn a_forked_child_cleans_up_and_opens_its_own_without_harming_its_parent() {
+    survive("forked");
+}
+
+#[test]
+fn a_child_forked_among_busy_threads_finds_no_lock_held() {
+    survive("forked_among_threads");
+}
+
+#[test]
+fn a_daemon_is_told_why_its_old_context_is_silent() {
+    let log = survive("daemonised");
+    assert!(log.contains("opened before a fork"), "{log}");
+}
+
 #[test]
 fn a_test_sets_faults_and_reads_counters_through_weak_symbols() {
     let sdk = Sdk::new(Abi::Current);

@@ -3,7 +3,6 @@
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use urma_provider_api::{
@@ -29,6 +28,7 @@ use crate::check::Journal;
 use crate::config::BondTuning;
 use crate::counters::Tally;
 use crate::observe::LiveCounts;
+use crate::sync::global::Mutex;
 
 /// What the provider gives a new bonding context.
 pub(crate) struct Parts {

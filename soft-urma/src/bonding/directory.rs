@@ -11,7 +11,6 @@ use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use urma_provider_api::{
     Access, Cr, CrStatus, Eid, Error, JettyId, JfcCfg, JfcHandle, JfceHandle, JfrCfg, JfrHandle,
     JfsCfg, JfsHandle, Op, Ops, RJetty, RemoteSeg, RemoteSge, Result, SegCfg, SegFlags, SegHandle,
@@ -21,6 +20,7 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use super::listing::Record;
 use crate::limits::DIRECTORY_TOKEN_ID;
+use crate::sync::global::Mutex;
 
 /// Ubagg's automatic ids start above this one.
 const SKIPPED_ID: u32 = 1024;

@@ -3,7 +3,6 @@
 //! Upstream has a thread for this. Here posts and polls do it, so that it runs on a simulated clock.
 #![allow(unsafe_code)] // Lends the device a page that lives for ever.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -15,6 +14,7 @@ use urma_provider_api::{
 use super::listing::HEALTH_SEG_LEN;
 use super::spread::{Lane, Spread};
 use super::target::Target;
+use crate::sync::global::AtomicU64;
 
 const PROBE_DEPTH: u32 = 64;
 

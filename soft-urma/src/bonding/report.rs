@@ -4,13 +4,13 @@ use std::fmt::Arguments;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use urma_provider_api::{Error, Status};
 
 use super::topology::Member;
 use crate::check::{Journal, Kind};
 use crate::counters::Tally;
 use crate::observe::{LiveCounts, LogLimit};
+use crate::sync::global::Mutex;
 
 pub(super) struct Report {
     journal: Journal,

@@ -1,13 +1,13 @@
 //! One object of the bonding device, as the objects that stand for it on the members.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use urma_provider_api::{Error, Ops, Result};
 
 use super::topology::Member;
+use crate::sync::global::AtomicUsize;
 
 /// A member with an open context.
 pub(super) struct Lane {

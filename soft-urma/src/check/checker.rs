@@ -1,10 +1,8 @@
 //! What the checked contexts of a provider share.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use urma_provider_api::wrap::Wrapped;
 use urma_provider_api::{ContextTag, DeviceAttr, Ops};
@@ -15,6 +13,7 @@ use super::freedoms::Freedoms;
 use super::journal::Journal;
 use super::memory::Memory;
 use crate::observe;
+use crate::sync::global::{AtomicU64, Mutex};
 
 /// Checking, from `init` to `uninit`.
 pub(crate) struct Checker {

@@ -2,16 +2,14 @@
 
 #![allow(unsafe_code)] // Installs the handlers.
 
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::journal::Journal;
 use super::stack::Stack;
 use super::table::Kind;
+use crate::sync::global::{AtomicU32, Mutex};
 
 static PID: AtomicU32 = AtomicU32::new(0);
 static OPEN: Mutex<Vec<Weak<OpenContext>>> = Mutex::new(Vec::new());

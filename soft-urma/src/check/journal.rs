@@ -9,10 +9,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
 use tracing::subscriber::NoSubscriber;
 
 use super::finding::{Call, Finding};
@@ -20,6 +18,7 @@ use super::level::Level;
 use super::stack::Stack;
 use super::table::{Class, Kind};
 use crate::observe::{self, LiveCounts};
+use crate::sync::global::{AtomicBool, AtomicU64, Mutex, MutexGuard};
 
 /// The places that are told apart for each kind. Further ones count as repeats of the last.
 const MAX_PLACES: usize = 8;

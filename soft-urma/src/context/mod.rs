@@ -94,7 +94,7 @@ impl Context {
     /// Its counts so far, even while the process exits.
     pub(crate) fn tally(&self) -> Tally {
         self.runner
-            .with_at_exit(|pump| pump.tally())
+            .with_quietly(|pump| pump.tally())
             .unwrap_or_default()
     }
 
@@ -108,7 +108,12 @@ impl Context {
         self.runner.linger();
     }
 
-    /// Ends it, and gives its last counts.
+    /// Ends its work. This waits for its peers, and writes the log.
+    pub(crate) fn wind_up(&self) {
+        self.runner.wind_up();
+    }
+
+    /// Frees the ports of a context that is wound up, and gives its last counts.
     pub(crate) fn close(&self) -> Tally {
         self.runner.close()
     }

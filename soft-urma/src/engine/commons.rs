@@ -16,6 +16,7 @@ use crate::time::Instant;
 
 pub(super) struct Commons {
     pub(super) info: ContextInfo,
+    pub(super) is_on_loopback: bool,
     pub(super) limits: Limits,
     pub(super) device: Device,
     pub(super) segments: Segments,
@@ -34,6 +35,7 @@ impl Commons {
     ) -> Self {
         Self {
             info,
+            is_on_loopback: info.eid.ip().is_loopback(),
             limits,
             device: Device::new(op_counts),
             segments: Segments::new(info.tag, limits.token_ids, rng),

@@ -39,7 +39,9 @@ use urma_provider_api::{ContextInfo, ContextTag, Eid, Error, ListError, RecvWr, 
 use self::commons::Commons;
 use self::control::{Control, Objects, RecvHandle, SendHandle};
 use self::initiator::Initiator;
-use self::peers::{Arrival, Backlog, ChannelKey, Digest, Draft, Event, Peers, Violation};
+use self::peers::{
+    Arrival, Backlog, ChannelKey, Digest, Draft, Event, Peers, Reception, Violation,
+};
 use self::recv::RecvQueues;
 use self::responder::unreliable::{self, Receipts};
 use self::responder::{Below, Responder};
@@ -289,10 +291,9 @@ impl Engine {
         if self.commons.device.is_offline() {
             return;
         }
-        match self
-            .peers
-            .receive(port, from, bytes, link, &mut self.commons)
-        {
+        let is_serving = &|channel| self.responder.is_serving(channel);
+        let reception = Reception { link, is_serving };
+        match (self.peers).receive(port, from, bytes, reception, &mut self.commons) {
             Some(Arrival::Frames {
                 channel,
                 frames,
@@ -418,8 +419,11 @@ impl Engine {
     #[inline(never)]
     fn transmit_due(&mut self, link: &mut dyn Link) {
         while let Some(channel) = self.peers.next_due(self.commons.now()) {
-            let mut burst = self.peers.burst(channel, link, &self.commons);
             let backlog = self.backlog(channel);
+            if self.peers.rests(channel, backlog, self.commons.now()) {
+                continue;
+            }
+            let mut burst = self.peers.burst(channel, link, &self.commons);
             let is_due = (self.peers).begin_burst(channel, backlog, &mut burst, &mut self.commons);
             while is_due
                 && self.backlog(channel).any()
@@ -527,7 +531,7 @@ impl Engine {
         }
         self.commons.completions.run_timers(now);
         self.send.run_timers(now);
-        (self.initiator).run_timers(drained, &self.send, &mut self.peers, &self.commons);
+        (self.initiator).run_timers(drained, link, &self.send, &mut self.peers, &self.commons);
         let (responder, mut below) = self.responder();
         responder.run_timers(&mut below);
         self.peers.run_timers(drained, now);

@@ -72,9 +72,9 @@ impl Report {
     /// Reports a mistake or a hazard of the program's.
     #[cold]
     pub(super) fn found(&mut self, kind: Kind, message: Arguments<'_>) {
-        if let Some(journal) = self.log.journal().filter(|journal| !journal.allows(kind)) {
+        if (self.log.journal()).is_some_and(|journal| !journal.allows(kind)) {
             self.tally.count_finding(kind);
-            journal.note(kind, message);
+            self.log.add_finding(kind, message);
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -11,6 +10,7 @@ use urma_provider_api::CrStatus;
 use super::ports::changes;
 use super::{Faults, OpKind};
 use crate::limits::MAX_PORTS;
+use crate::sync::global::AtomicU64;
 
 /// Something that happens to the device at a set time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use urma_provider_api::wrap::WrapOps;
 use urma_provider_api::{
@@ -11,6 +10,7 @@ use urma_provider_api::{
 };
 
 use super::kinds::{FailedCall, Quota, Resource};
+use crate::sync::global::Mutex;
 
 /// What a provider's contexts have done and hold, against the faults that are set. Clones share it.
 #[derive(Clone, Default)]

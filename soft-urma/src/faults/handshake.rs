@@ -5,13 +5,14 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use urma_provider_api::wrap::WrapOps;
 use urma_provider_api::{
     Error, JettyHandle, JfcHandle, Ops, RJetty, Result, Status, TargetHandle, TargetInfo, Token,
     TpType, TransMode,
 };
+
+use crate::sync::global::Mutex;
 
 /// Upstream promises only that it is at most 30 s (IMP-8).
 const PATIENCE: Duration = Duration::from_secs(8);

@@ -62,6 +62,10 @@ impl Link for Captured {
         self.link.overflowed()
     }
 
+    fn has_unread(&self, peer: SocketAddr) -> bool {
+        self.link.has_unread(peer)
+    }
+
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
         for datagram in datagrams {
             self.record(SocketAddr::new(self.ip, port), to, &datagram.to_vec());

@@ -132,6 +132,10 @@ impl Link for Faulty {
         self.link.overflowed()
     }
 
+    fn has_unread(&self, peer: SocketAddr) -> bool {
+        self.link.has_unread(peer)
+    }
+
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
         if self.injector.is_none() {
             return self.link.send(port, to, datagrams);

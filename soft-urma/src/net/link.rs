@@ -69,6 +69,11 @@ pub(crate) trait Link: Send {
         0
     }
 
+    /// Whether `peer` is a port of this host at which datagrams wait: its owner lives, but has not run.
+    fn has_unread(&self, _peer: SocketAddr) -> bool {
+        false
+    }
+
     /// Sends one batch without blocking. What cannot be sent is lost, as on any network.
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]);
 

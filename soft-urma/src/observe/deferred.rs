@@ -5,15 +5,16 @@
 use std::fmt::Arguments;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
+use std::thread::ThreadId;
 use std::time::Duration;
 
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
-use crate::check::Journal;
 use crate::check::sanitizers::Hidden;
+use crate::check::{Journal, Kind};
 use crate::sync::atomic::AtomicBool;
-use crate::sync::{ArrayQueue, Mutex, thread};
+use crate::sync::{ArrayQueue, Mutex, global, thread};
 
 /// More than the rate limits let come at once. While a subscriber is stuck, later lines are lost.
 const CAPACITY: usize = 256;
@@ -33,7 +34,9 @@ pub(crate) struct DeferredLog {
     writer: Mutex<()>,
     /// A thread has been started to write them, and has yet to run.
     is_summoned: AtomicBool,
-    /// Its findings wait in the same way.
+    /// Findings wait for the thread that made them, which has their stack.
+    findings: global::Mutex<Vec<(ThreadId, Kind, String)>>,
+    has_findings: global::AtomicBool,
     journal: OnceLock<Journal>,
 }
 
@@ -43,6 +46,8 @@ impl DeferredLog {
             lines: ArrayQueue::new(CAPACITY),
             writer: Mutex::new(()),
             is_summoned: AtomicBool::new(false),
+            findings: global::Mutex::default(),
+            has_findings: global::AtomicBool::new(false),
             journal: OnceLock::new(),
         }
     }
@@ -80,6 +85,34 @@ impl DeferredLog {
         }
     }
 
+    pub(crate) fn add_finding(&self, kind: Kind, message: Arguments<'_>) {
+        let mut findings = self.findings.lock();
+        findings.push((std::thread::current().id(), kind, message.to_string()));
+        self.has_findings.store(true, SeqCst);
+    }
+
+    /// Gives the journal the findings that this thread has made.
+    #[inline]
+    pub(crate) fn note_findings(&self) {
+        if self.has_findings.load(SeqCst) {
+            self.note_own_findings();
+        }
+    }
+
+    #[cold]
+    fn note_own_findings(&self) {
+        let this = std::thread::current().id();
+        let mut findings = self.findings.lock();
+        let own: Vec<_> = findings.extract_if(.., |found| found.0 == this).collect();
+        self.has_findings.store(!findings.is_empty(), SeqCst);
+        drop(findings);
+        for (_, kind, message) in own {
+            if let Some(journal) = self.journal() {
+                journal.note(kind, format_args!("{message}"));
+            }
+        }
+    }
+
     /// Whether lines wait, and no thread is writing them.
     #[inline]
     fn needs_writer(&self) -> bool {
@@ -89,6 +122,7 @@ impl DeferredLog {
     /// Writes the lines that wait, unless another thread is doing so.
     #[inline]
     pub(crate) fn write(&self) {
+        self.note_findings();
         while self.needs_writer() {
             if let Some(_writing) = self.writer.try_lock() {
                 self.write_all();
@@ -99,6 +133,7 @@ impl DeferredLog {
     /// Has a short-lived thread write them, for a caller that must never block. If none can start,
     /// the next call of the API writes them.
     pub(crate) fn write_aside(self: &Arc<Self>) {
+        self.note_findings();
         if self.needs_writer() && !self.is_summoned.swap(true, SeqCst) {
             let log = self.clone();
             let write = move || {
@@ -117,6 +152,7 @@ impl DeferredLog {
 
     /// Returns once all lines so far are written, or another thread is stuck in writing them.
     pub(crate) fn catch_up(&self) {
+        self.note_findings();
         if self.has_news() || self.writer.is_locked() {
             drop(self.writer.try_lock_for(PATIENCE));
             self.write();

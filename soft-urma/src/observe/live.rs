@@ -10,11 +10,11 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{ptr, slice};
 
 use crate::counters::Tally;
+use crate::sync::global::AtomicU64;
 use crate::sys::Lineage;
 
 /// One provider's file, which clones share. Without one, all calls do nothing.

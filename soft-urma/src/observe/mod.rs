@@ -16,8 +16,16 @@ pub(crate) use stats::{append_stats, check_stats_path};
 
 /// Tells the user something, whatever is being logged. Unlike `eprintln!`, it cannot panic.
 pub(crate) fn say(line: std::fmt::Arguments<'_>) {
-    _ = std::io::Write::write_all(
-        &mut std::io::stderr(),
-        format!("soft-urma: {line}\n").as_bytes(),
-    );
+    write_to_stderr(&format!("soft-urma: {line}\n"));
+}
+
+/// Writes without the standard library's lock, which a forked child may have inherited held.
+pub fn write_to_stderr(text: &str) {
+    let mut rest = text.as_bytes();
+    while let Ok(written @ 1..) =
+        rustix::io::retry_on_intr(|| rustix::io::write(std::io::stderr(), rest))
+        && written < rest.len()
+    {
+        rest = &rest[written..];
+    }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use urma_provider_api::{ContextOps, ContextTag};
 
 use super::plan::{Plan, Seat};
@@ -10,6 +9,7 @@ use crate::bonding::Bond;
 use crate::context::Context;
 use crate::counters::Tally;
 use crate::machine::Layout;
+use crate::sync::global::Mutex;
 
 struct Seated {
     context: Context,
@@ -116,10 +116,13 @@ impl Contexts {
         own.map(|seated| seated.owner).collect()
     }
 
-    pub(super) fn linger(&self) {
-        self.seated
-            .iter()
-            .for_each(|seated| seated.context.linger());
+    /// The engines that serve a context, or all, for work that must not hold the provider's lock.
+    pub(super) fn engines(&self, only: Option<ContextTag>) -> Vec<Context> {
+        let is_meant = |seated: &&Seated| {
+            only.is_none_or(|tag| tag == seated.owner || tag == seated.context.info().tag)
+        };
+        let seated = self.seated.iter().filter(is_meant);
+        seated.map(|seated| seated.context.clone()).collect()
     }
 
     /// The counts of one of the application's contexts, or of all.

@@ -1,14 +1,14 @@
 //! A program may exit straight after its last receive. On hardware the sender would have had its
 //! answer by then, so the answers that are being held leave now.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once, Weak};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::shared::Shared;
 use crate::check::sanitizers::Hidden;
+use crate::context::Context;
+use crate::sync::global::{AtomicU32, Mutex};
 use crate::sys;
 
 /// The exiting thread may have been interrupted while it held a lock.
@@ -38,15 +38,18 @@ extern "C" fn finish() {
         .map(|started| started.clone())
         .unwrap_or_default();
     for provider in started.iter().filter_map(Weak::upgrade) {
-        let Some(mut state) = provider.state.try_lock_for(PATIENCE) else {
-            continue;
-        };
-        let Ok(running) = state.running() else {
-            continue;
-        };
-        running.contexts.linger();
-        let has_line = std::mem::replace(&mut running.has_stats, true);
-        provider.write_stats(&mut state, has_line);
-        provider.live.withdraw();
+        finish_provider(&provider);
     }
+}
+
+fn finish_provider(provider: &Shared) -> Option<()> {
+    let lock = || provider.state.try_lock_for(PATIENCE);
+    let engines = lock()?.running().ok()?.contexts.engines(None);
+    engines.iter().for_each(Context::linger);
+    provider.journal.finish();
+    let mut state = lock()?;
+    let has_line = std::mem::replace(&mut state.running().ok()?.has_stats, true);
+    provider.write_stats(&mut state, has_line);
+    provider.live.withdraw();
+    Some(())
 }

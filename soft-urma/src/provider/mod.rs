@@ -195,6 +195,7 @@ impl SoftProvider {
     }
 
     fn close(&self, tag: ContextTag) -> Result<()> {
+        self.0.wind_up(tag);
         let mut state = self.0.state.lock();
         let running = state.running().map_err(|_| runner::closed())?;
         let counts = running.contexts.close(tag);
@@ -245,6 +246,9 @@ impl Provider for SoftProvider {
             self.0.journal.report(Kind::AliveAtUninit, line);
             self.0.state.lock().tally.mistake_alive_at_uninit += 1;
             _ = self.close(tag);
+        }
+        if self.with_running(|_| ()).is_ok() {
+            self.0.journal.finish();
         }
         let mut state = self.0.state.lock();
         state.forget_parent(&self.0.journal);

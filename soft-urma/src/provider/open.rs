@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
 use urma_provider_api::wrap::Wrapped;
 use urma_provider_api::{ContextOps, ContextTag, Counters, Eid, Error, Ops, Result};
 
@@ -19,6 +18,7 @@ use crate::faults::{Handshaking, OpCounts, Rationed, Reach};
 use crate::limits::{Limits, Profile};
 use crate::machine::Placed;
 use crate::runner;
+use crate::sync::global::Mutex;
 
 pub(super) fn open(shared: &Arc<Shared>, name: &str, eid_index: u32) -> Result<Arc<dyn Ops>> {
     let device = shared.device(name)?;
@@ -49,7 +49,7 @@ pub(super) fn open(shared: &Arc<Shared>, name: &str, eid_index: u32) -> Result<A
             )?)
         }
     };
-    let link = Link(Arc::downgrade(shared));
+    let link = Backlink(Arc::downgrade(shared));
     if device.spec.profile == Profile::Udma {
         context = Arc::new(Wrapped(Handshaking::new(context, link.clone())));
     }
@@ -124,7 +124,7 @@ fn open_bond(
         ..Tally::default()
     }));
     let host = Arc::new(BondHost {
-        link: Link(Arc::downgrade(shared)),
+        link: Backlink(Arc::downgrade(shared)),
         tag,
         eid: topology.eid,
         op_counts: Arc::default(),
@@ -151,9 +151,9 @@ fn open_bond(
 
 /// The way from a context back to its provider, which it may outlive.
 #[derive(Clone)]
-struct Link(Weak<Shared>);
+struct Backlink(Weak<Shared>);
 
-impl Reach for Link {
+impl Reach for Backlink {
     fn is_cut_off(&self, own: IpAddr, peer: IpAddr) -> bool {
         self.0.upgrade().is_some_and(|shared| {
             let is_cut = shared.fabric.is_cut(own, peer);
@@ -173,7 +173,7 @@ impl Reach for Link {
 }
 
 struct BondHost {
-    link: Link,
+    link: Backlink,
     /// The bonding context's.
     tag: ContextTag,
     eid: Eid,
@@ -217,9 +217,11 @@ impl Host for BondHost {
     }
 
     fn close(&self, context: &dyn Ops) {
-        if let Ok(shared) = self.provider()
-            && let Ok(running) = shared.state.lock().running()
-        {
+        let Ok(shared) = self.provider() else {
+            return;
+        };
+        shared.wind_up(context.info().tag);
+        if let Ok(running) = shared.state.lock().running() {
             let counts = running.contexts.close_member(context.info().tag);
             let mut tally = self.tally.lock();
             *tally = tally.plus(counts);

@@ -10,7 +10,6 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -20,6 +19,7 @@ use urma_provider_api::{Error, Result, Status};
 
 use crate::config::Config;
 use crate::faults::Faults;
+use crate::sync::global::AtomicU32;
 use crate::sys;
 
 const LIST: &str = "faults";

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use urma_provider_api::{Counters, Error, Result, Status};
+use urma_provider_api::{ContextTag, Counters, Error, Result, Status};
 
 use super::contexts::Contexts;
 use super::plan::Plan;
 use super::remote::Listener;
 use crate::check::{Checker, Journal, Kind};
 use crate::config::Config;
+use crate::context::Context;
 use crate::counters::Tally;
 use crate::faults::{Faults, Ledger};
 use crate::machine::{Layout, Placed};
 use crate::net::Fabric;
 use crate::observe::{self, Capture, LiveCounts, LogLimit};
+use crate::sync::global::Mutex;
 use crate::time::Instant;
 
 pub(super) struct Shared {
@@ -120,6 +121,13 @@ impl Shared {
         Ok(())
     }
 
+    /// Ends the work of a context, or of one member, before it is closed.
+    pub(super) fn wind_up(&self, tag: ContextTag) {
+        let engines =
+            (self.state.lock().running()).map(|running| running.contexts.engines(Some(tag)));
+        engines.iter().flatten().for_each(Context::wind_up);
+    }
+
     /// Counts and logs the refusal of a call that no engine serves.
     pub(super) fn note_refusal(&self, call: &str, error: &Error) {
         let now = self.now().since(Instant::START);
@@ -144,7 +152,6 @@ impl Shared {
 
     /// Appends the counts since the last line, if there is no line yet or anything to add.
     pub(super) fn write_stats(&self, state: &mut State, has_line: bool) {
-        self.journal.finish();
         let Some(path) = &self.config.stats else {
             return;
         };

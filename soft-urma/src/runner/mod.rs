@@ -82,10 +82,12 @@ impl Runner {
         result
     }
 
-    /// As [`with`](Self::with), but gives up on a lock that an exiting thread may hold for good.
-    pub(crate) fn with_at_exit<T>(&self, work: impl FnOnce(&mut Pump) -> T) -> Option<T> {
+    /// As [`with`](Self::with), for a caller that may hold the provider's lock. It leaves the log to
+    /// the next caller, and gives up on a lock that an exiting thread may hold for good.
+    pub(crate) fn with_quietly<T>(&self, work: impl FnOnce(&mut Pump) -> T) -> Option<T> {
         let result = self.work_on(&mut *self.pump.lock_within(LINGER)?, work);
-        self.leave();
+        self.take_over();
+        self.log.note_findings();
         result.ok()
     }
 
@@ -319,18 +321,22 @@ impl Runner {
             pump.engine().owes_answers()
         };
         self.note_waiting();
-        while self.with_at_exit(owes) == Some(true) && self.clock.now() < deadline {
+        while self.with_quietly(owes) == Some(true) && self.clock.now() < deadline {
             self.scheduler
                 .wait(None, self.clock.now() + Duration::from_micros(100));
         }
         self.log.catch_up();
     }
 
-    /// Ends the context without touching its segments, frees its ports, and gives its last counts.
-    pub(crate) fn close(&self) -> Tally {
+    /// Ends its work without touching its segments, and takes leave of its peers.
+    pub(crate) fn wind_up(&self) {
         _ = self.with(|pump| pump.engine().stop());
         self.linger();
         _ = self.with(|pump| pump.engine().hang_up_all());
+    }
+
+    /// Frees the ports of a context that is wound up, and gives its last counts.
+    pub(crate) fn close(&self) -> Tally {
         let pump = self.pump.lock().take();
         self.records.write().clear();
         self.scheduler.stop();

@@ -38,5 +38,6 @@ fn a_panic_under_the_lock_makes_the_context_fatal_and_wakes_its_waiters() {
         assert_eq!(context.create_jfce().err().as_ref(), Some(&error));
         assert_eq!(context.poll_jfc(jfc, &mut [Cr::default()]), Err(error));
     });
+    context.wind_up();
     assert_eq!(context.close().contexts_opened, 1);
 }

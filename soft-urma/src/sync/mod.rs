@@ -1,18 +1,20 @@
-//! All through which a context's threads meet each other, the clock and the kernel.
+//! All through which threads meet each other, the clock and the kernel.
 //!
-//! `.ci/check-loom` swaps it for look-alikes that loom schedules, and runs `runner::models` on them.
+//! `.ci/check-loom` swaps what a context's own threads use for look-alikes that loom schedules, and
+//! runs `runner::models` on them.
 
 #[cfg(all(test, loom))]
 pub(crate) mod kernel;
 #[cfg(all(test, loom))]
 mod locks;
 
-/// For what all contexts of a process share. Loom's types cannot be statics, and its models have
-/// one context.
+/// For what stands round the contexts: the provider, its wrappers, and the whole process. Loom's types
+/// cannot be statics, and its models have one bare context.
 pub(crate) mod global {
-    pub(crate) use std::sync::atomic::AtomicU64;
+    pub(crate) use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
-    pub(crate) use parking_lot::Mutex;
+    pub use crate::sys::fork_safe::Mutex;
+    pub(crate) use crate::sys::fork_safe::MutexGuard;
 }
 
 #[cfg(not(all(test, loom)))]

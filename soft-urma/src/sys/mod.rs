@@ -3,6 +3,7 @@
 
 mod descriptor;
 mod fork;
+pub(crate) mod fork_safe;
 mod process;
 mod socket;
 

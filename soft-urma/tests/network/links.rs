@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use urma::{CrStatus, Request};
+use urma::{CrStatus, Jetty, Jfc, Jfr, Request, TransMode};
 
 use crate::kernel::{self, Quirk, REFUSED, SEGMENTED};
 use crate::lab::{FAR_V4, FAR_V6, Lab, NEAR, NEAR_V4, NEAR_V6};
@@ -130,6 +130,25 @@ pub(crate) fn the_device_refuses_gso() {
 
 pub(crate) fn the_kernel_predates_gso() {
     assert_eq!(works_without_gso(Quirk::NoGso), 0);
+}
+
+pub(crate) fn a_um_message_passes_a_loopback_with_a_small_mtu() {
+    NEAR.shell("ip link set lo up mtu 1500");
+    let node = Node::new("127.0.0.1");
+    let jfc = Jfc::new(node.jetty.context(), 1024).unwrap();
+    let jfr = Jfr::builder(&jfc, TransMode::Um).build().unwrap();
+    let jetty = Jetty::builder(&jfc, &jfr).build().unwrap();
+    let itself = jetty.context().import(&jetty.descriptor()).unwrap();
+    jetty.post_recv(node.memory.slice(4096..8192), 0).unwrap();
+    jetty
+        .post(Request::send(node.memory.slice(..4096)).to(&itself))
+        .unwrap();
+    let records = [(); 2].map(|()| jfc.complete(Duration::from_secs(100)).unwrap());
+    assert!(
+        records
+            .iter()
+            .any(|cr| cr.is_recv() && cr.completion_len == 4096)
+    );
 }
 
 fn await_bytes(server: &mut Peer, bytes: u64) {

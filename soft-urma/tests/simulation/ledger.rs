@@ -96,6 +96,8 @@ pub(crate) struct Request {
     /// The remote memory that it names: its data's, then its notify word's.
     pub(crate) cells: Vec<usize>,
     pub(crate) outcome: Outcome,
+    /// The number of the first request that was posted after its record.
+    pub(crate) ended_before: usize,
     /// Its place among all receive records.
     pub(crate) arrival: Option<usize>,
     /// A later STRONG or fenced request took effect while this one had not.
@@ -107,6 +109,13 @@ pub(crate) struct Request {
 impl Request {
     pub(crate) fn succeeded(&self) -> bool {
         self.outcome == Outcome::Ended(CrStatus::SUCCESS)
+    }
+
+    pub(crate) fn was_flushed(&self) -> bool {
+        matches!(
+            self.outcome,
+            Outcome::Ended(CrStatus::WR_FLUSH_ERR | CrStatus::WR_UNHANDLED)
+        )
     }
 
     /// False only where the rules promise that it has no effect.
@@ -139,6 +148,7 @@ impl Request {
 pub(crate) struct Receive {
     pub(crate) queue: usize,
     pub(crate) buffer: Buffer,
+    pub(crate) posted_at: Tick,
 }
 
 /// A segment that requests name. It is a counter for anyone's atomics, or else is written and read

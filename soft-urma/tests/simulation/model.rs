@@ -77,6 +77,7 @@ impl Ledger {
     fn end_oldest(&mut self, queue: usize, status: CrStatus) {
         let number = self.queues[queue].pending.pop_front().unwrap();
         self.requests[number].outcome = Outcome::Ended(status);
+        self.requests[number].ended_before = self.requests.len();
         self.requests[number].local.release();
         self.queues[queue].waiting_since = self.now;
         let request = &self.requests[number];
@@ -192,6 +193,7 @@ impl Ledger {
         let is_gone = target.deleted_at.is_some();
         match status {
             CrStatus::WR_FLUSH_ERR | CrStatus::WR_UNHANDLED => {
+                // What suspended the queue may have its record later, so the end looks again.
                 queue.halted_until >= since || queue.setup.error_suspend
             }
             CrStatus::LOC_ACCESS_ERR => request.lost_local_memory,
@@ -269,7 +271,9 @@ impl Ledger {
                 {
                     0..=0
                 }
-                Some(seer) if self.requests[seer].route() != request.route() => 0..=1,
+                Some(seer) if self.requests[seer].route() != request.route() => {
+                    u64::from(request.succeeded() && request.ended_before <= seer)..=1
+                }
                 Some(seer) if number >= seer => 0..=0,
                 _ => u64::from(request.succeeded())..=1,
             };
@@ -292,7 +296,9 @@ impl Ledger {
         receive.buffer.release();
         let has_reason = match cr.status {
             CrStatus::SUCCESS => return self.on_arrival(index, cr),
-            CrStatus::WR_FLUSH_ERR => queue.deaf_until.max(queue.jfr_failed_until) > 0,
+            CrStatus::WR_FLUSH_ERR => {
+                queue.deaf_until.max(queue.jfr_failed_until) >= receive.posted_at.max(1)
+            }
             CrStatus::LOC_ACCESS_ERR => queue.lost_receive_memory,
             CrStatus::LOC_LEN_ERR => {
                 let (len, queue) = (receive.buffer.bytes().len(), receive.queue);
@@ -432,6 +438,10 @@ impl Ledger {
                 request.may_take_effect() || request.arrival.is_none(),
                 "request {number} was refused, yet arrived"
             );
+            assert!(
+                !request.was_flushed() || self.had_cause_to_halt(request),
+                "request {number} was flushed, though nothing stopped its queue"
+            );
             if request.succeeded()
                 && request.takes_receive()
                 && self.queues[request.queue].mode != TransMode::Um
@@ -439,6 +449,14 @@ impl Ledger {
                 self.check_arrival(number, request);
             }
         }
+    }
+
+    fn had_cause_to_halt(&self, flushed: &Request) -> bool {
+        let has_failed = |other: &Request| {
+            other.queue == flushed.queue && !other.succeeded() && !other.was_flushed()
+        };
+        self.queues[flushed.queue].halted_until >= flushed.exposed_since.0
+            || self.requests.iter().any(has_failed)
     }
 
     fn check_arrival(&self, number: usize, request: &Request) {

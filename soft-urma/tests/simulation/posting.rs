@@ -259,6 +259,7 @@ impl System {
             fence: post.fence,
             wrong_token: post.wrong_token && !cells.is_empty(),
             posted_at: self.ledger.tick,
+            ended_before: usize::MAX,
             exposed_since,
             local,
             lost_local_memory: false,
@@ -283,7 +284,12 @@ impl System {
         // SAFETY: As for registering.
         unsafe { context.post_jfr_wr(jetty.jfr, &[RecvWr::new(&dst, index as u64)]) }.unwrap();
         self.receive_segments.push(registration);
-        self.ledger.receives.push(Receive { queue, buffer });
+        let posted_at = self.ledger.tick;
+        self.ledger.receives.push(Receive {
+            queue,
+            buffer,
+            posted_at,
+        });
         let queue = &mut self.ledger.queues[queue];
         queue.posted.push(index);
         queue.shortest_receive = queue.shortest_receive.min(len);

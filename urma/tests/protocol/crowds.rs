@@ -59,6 +59,13 @@ fn clients_that_vanish_lock_nobody_out() {
     let network = Network::new(1);
     let server = Node::new(&network, "10.0.0.1");
     let (queue, segment) = (server.jetty.descriptor(), server.memory.descriptor());
+    // This one sits at a breakpoint all the while, with a message that waits for a receive.
+    let patient = Node::new(&network, "10.0.0.2");
+    let (peer, _) = patient.reach(&server);
+    let send = Request::send(patient.memory.slice(..8)).to(&peer);
+    patient.jetty.post(send).unwrap();
+    network.advance(Duration::from_millis(1));
+    network.pause(patient.ip);
     for number in 0..4200 {
         let ip = IpAddr::from(Ipv4Addr::from_bits(0x0a01_0000 + number));
         let urma = Urma::with_provider(Arc::new(network.node(ip))).unwrap();
@@ -84,7 +91,10 @@ fn clients_that_vanish_lock_nobody_out() {
         network.advance(Duration::from_micros(200));
         network.crash(ip);
     }
-    assert_eq!(server.count("channels_closed"), 4200 - 4096);
+    assert_eq!(server.count("channels_closed"), 4201 - 4096);
+    network.resume(patient.ip);
+    server.jetty.post_recv(&server.memory, 0).unwrap();
+    assert_eq!(patient.next_record().status, CrStatus::SUCCESS);
 }
 
 #[test]
@@ -120,37 +130,41 @@ fn a_message_for_a_context_that_has_gone_never_reaches_the_next_owner_of_its_id(
     }
 }
 
-/// Sends a burst of UM messages to a receiver that does not run for `pause`.
-fn um_burst(pause: Duration) -> (u64, u64) {
-    const COUNT: u32 = 256;
+/// Sends 1,024 UM messages, in a burst from each sender, to a receiver that has these faults and does
+/// not run for `pause`. Gives how many arrived, and how many its socket lost.
+fn um_bursts(senders: u32, faults: &str, pause: Duration) -> (u64, u64) {
+    const COUNT: u32 = 1024;
     let network = Network::new(1);
     network.set_socket_buffer(STOCK_BUFFER);
-    let [a, b] = &["127.0.0.1", "127.0.0.2"].map(|ip| Node::new(&network, ip));
-    let [sender, receiver] = [a, b].map(|node| {
+    let um_node = |ip| {
+        let node = Node::new(&network, ip);
         let jfr = Jfr::builder(&node.jfc, TransMode::Um)
             .depth(COUNT)
             .build()
             .unwrap();
-        Jetty::builder(&node.jfc, &jfr)
+        let jetty = Jetty::builder(&node.jfc, &jfr)
             .depth(COUNT)
             .build()
-            .unwrap()
-    });
-    for place in (0..COUNT as usize).map(|index| index << 12) {
-        receiver
-            .post_recv(b.memory.slice(place..place + 4096), 0)
             .unwrap();
-    }
-    let target = a.context.import(&receiver.descriptor()).unwrap();
+        (jetty, node)
+    };
+    let (receiver, b) = um_node("127.0.0.2");
+    b.set_faults(faults);
+    (0..COUNT).for_each(|_| receiver.post_recv(b.memory.slice(..4096), 0).unwrap());
     network.pause(b.ip);
-    (0..COUNT).for_each(|_| {
-        sender
-            .post(Request::send(a.memory.slice(..4096)).to(&target))
-            .unwrap()
-    });
+    let burst = |_| {
+        let (sender, a) = um_node("127.0.0.1");
+        let target = a.context.import(&receiver.descriptor()).unwrap();
+        let send = Request::send(a.memory.slice(..4096)).to(&target);
+        (0..COUNT / senders).for_each(|_| sender.post(send).unwrap());
+        (sender, target, a)
+    };
+    let bursts: Vec<_> = (0..senders).map(burst).collect();
     network.advance(pause);
     network.resume(b.ip);
-    (0..COUNT).for_each(|_| assert_eq!(a.next_record().status, CrStatus::SUCCESS));
+    for (_, _, a) in &bursts {
+        (0..COUNT / senders).for_each(|_| assert_eq!(a.next_record().status, CrStatus::SUCCESS));
+    }
     network.advance(Duration::from_millis(1));
     (
         b.count("receives_completed"),
@@ -159,13 +173,38 @@ fn um_burst(pause: Duration) -> (u64, u64) {
 }
 
 #[test]
-fn a_um_burst_waits_for_a_slow_receiver_and_what_a_stopped_one_loses_is_counted() {
-    assert_eq!(um_burst(Duration::from_millis(200)), (256, 0));
-    let (arrived, overflowed) = um_burst(Duration::from_secs(1));
+fn um_bursts_wait_for_a_slow_receiver_even_in_a_crowd_and_when_receipts_are_lost() {
+    for (senders, faults, pause) in [(1, "", 200), (32, "", 20), (8, "loss=10%", 0)] {
+        let counts = um_bursts(senders, faults, Duration::from_millis(pause));
+        assert_eq!(counts, (1024, 0), "{senders} senders");
+    }
+}
+
+#[test]
+fn the_um_messages_that_a_stopped_receiver_loses_are_counted() {
+    let (arrived, overflowed) = um_bursts(1, "", Duration::from_secs(1));
     assert!(
-        overflowed > 0 && arrived + overflowed == 256,
+        overflowed > 0 && arrived + overflowed == 1024,
         "{arrived}, {overflowed}"
     );
+}
+
+#[test]
+fn a_herd_of_reads_beyond_the_channels_cap_all_complete() {
+    const JETTIES: usize = 400;
+    let network = Network::new(1);
+    let [a, b] = &["127.0.0.1", "127.0.0.2"].map(|ip| Node::new(&network, ip));
+    let (peer, remote) = a.reach(b);
+    let read = Request::read(a.memory.slice(..64 << 10), remote.at(0)).to(&peer);
+    let jetty = |_| {
+        Jetty::builder(&a.jfc, a.jetty.jfr())
+            .depth(1)
+            .build()
+            .unwrap()
+    };
+    let jetties: Vec<_> = (0..JETTIES).map(jetty).collect();
+    jetties.iter().for_each(|jetty| jetty.post(read).unwrap());
+    (0..JETTIES).for_each(|_| assert_eq!(a.next_record().status, CrStatus::SUCCESS));
 }
 
 #[test]

@@ -85,6 +85,19 @@ fn with_its_mtu_set_a_narrow_path_loses_nothing() {
 }
 
 #[test]
+fn the_handshake_does_not_use_up_the_first_requests_timeout() {
+    let network = Network::new(1);
+    let [a, b] =
+        &["10.0.0.1", "10.0.0.2"].map(|ip| Node::with(&network, ip, |jetty| jetty.err_timeout(0)));
+    let (peer, remote) = a.reach(b);
+    network.set_latency(Duration::from_millis(50));
+    a.perform(
+        Request::write(a.memory.slice(..8), remote.at(0)).to(&peer),
+        1,
+    );
+}
+
+#[test]
 fn a_long_path_is_kept_full() {
     const WRITES: u32 = 200;
     let network = Network::new(1);

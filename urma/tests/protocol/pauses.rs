@@ -37,6 +37,25 @@ fn every_pause_of_both_processes_is_forgiven() {
 }
 
 #[test]
+fn a_peer_on_this_host_may_wait_for_a_core_for_longer_than_the_shortest_timeout() {
+    for (pause, status) in [(900, CrStatus::SUCCESS), (1100, CrStatus::ACK_TIMEOUT_ERR)] {
+        for has_met in [false, true] {
+            let network = Network::new(1);
+            let [client, server] = &["127.0.0.1", "127.0.0.2"]
+                .map(|ip| Node::with(&network, ip, |jetty| jetty.err_timeout(0)));
+            let (peer, remote) = client.reach(server);
+            let write = Request::write(client.memory.slice(..8), remote.at(0)).to(&peer);
+            client.perform(write, has_met.into());
+            network.pause(server.ip);
+            client.jetty.post(write).unwrap();
+            network.advance(pause * MS);
+            network.resume(server.ip);
+            assert_eq!(client.next_record().status, status);
+        }
+    }
+}
+
+#[test]
 fn a_client_may_sit_at_a_breakpoint_in_the_middle_of_any_request() {
     for (seconds, micros) in [100, 86_400]
         .into_iter()

@@ -38,11 +38,11 @@ static inline urma_jfs_cfg_t send_cfg(urma_jfc_t *jfc, urma_transport_mode_t mod
                             .max_inline_data = 64, .rnr_retry = 7, .err_timeout = 24, .jfc = jfc};
 }
 
-static inline rig_t rig_open(urma_transport_mode_t mode)
+/* Opens a further rig, after `urma_init`. */
+static inline rig_t rig_add(urma_transport_mode_t mode)
 {
     rig_t r;
     urma_token_t token = {TOKEN};
-    OK(urma_init(NULL));
     CHECK(r.ctx = urma_create_context(urma_get_device_by_name("soft0"), 0));
     CHECK(r.jfce = urma_create_jfce(r.ctx));
     CHECK(r.jfc = urma_create_jfc(r.ctx, &(urma_jfc_cfg_t){.depth = 1024, .jfce = r.jfce, .user_ctx = 11}));
@@ -62,6 +62,12 @@ static inline rig_t rig_open(urma_transport_mode_t mode)
                     .access = URMA_ACCESS_READ | URMA_ACCESS_WRITE | URMA_ACCESS_ATOMIC}}));
     CHECK(r.remote = urma_import_seg(r.ctx, &r.local->seg, &token, 0, (urma_import_seg_flag_t){.value = 0}));
     return r;
+}
+
+static inline rig_t rig_open(urma_transport_mode_t mode)
+{
+    OK(urma_init(NULL));
+    return rig_add(mode);
 }
 
 static inline void rig_close(rig_t r)

@@ -29,6 +29,7 @@ static void *block(void *which)
     case 1: result = r.ctx->ops->wait_jfc(r.jfce, 1, 100000, &jfc); break;
     case 2: result = urma_wait_notify(notifier, 1, &(urma_notify_t){0}, -1); break;
     case 3: result = urma_get_async_event(r.ctx, &(urma_async_event_t){0}); break;
+    case 4: while (!urma_wait_jfc(r.jfce, 1, 1, &jfc)) continue;
     }
     pthread_cleanup_pop(0);
     return (void *)result;
@@ -62,7 +63,7 @@ static void cancelled(void)
     pthread_t thread;
     r = rig_open(URMA_TM_RM);
     CHECK(notifier = urma_create_notifier(r.ctx));
-    for (intptr_t round = 0; round < 8; round++) {
+    for (intptr_t round = 0; round < 10; round++) {
         CHECK(!pthread_create(&thread, NULL, block, (void *)(round / 2)));
         usleep(round % 2 * 30000);
         CHECK(!pthread_cancel(thread) && joined(thread) == PTHREAD_CANCELED && cleaned == round + 1);

@@ -5,7 +5,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use urma_provider_api::wrap::WrapOps;
 use urma_provider_api::*;
 
@@ -19,6 +18,7 @@ use crate::check::journal::Journal;
 use crate::check::memory::{Memory, Watch};
 use crate::check::request::QueueName;
 use crate::check::table::Kind;
+use crate::sync::global::Mutex;
 
 /// For how long requests are watched at any rate, before a share of the time is all that they get.
 const WATCH_BURST: Duration = Duration::from_millis(100);

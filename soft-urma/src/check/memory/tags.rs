@@ -10,9 +10,8 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::time::Duration;
 
-use parking_lot::{Mutex, MutexGuard};
-
 use super::pages;
+use crate::sync::global::{Mutex, MutexGuard};
 
 const DEFAULT: c_int = 0;
 const LOCAL: c_int = 4;

@@ -9,11 +9,9 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use urma_provider_api::{ContextTag, SegCfg, Sge};
 
 use super::loan::Overlap;
@@ -27,6 +25,7 @@ use crate::check::sanitizers::Quiet;
 use crate::check::stack::Stack;
 use crate::check::table::Kind;
 use crate::memory::{Slice, Watcher};
+use crate::sync::global::{AtomicU64, Mutex};
 use crate::sync::monotonic_nanos;
 use crate::time::Instant;
 

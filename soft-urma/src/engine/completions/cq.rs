@@ -248,8 +248,8 @@ impl Cq {
         Signal::Event(jfce)
     }
 
-    pub(super) fn has_waiting_events(&self) -> bool {
-        self.waiting_events > 0
+    pub(super) fn waiting_events(&self) -> u32 {
+        self.waiting_events
     }
 
     pub(super) fn hand_out_event(&mut self) {

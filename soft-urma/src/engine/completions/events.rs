@@ -1,6 +1,6 @@
 //! Asynchronous events, from their raising to their acknowledgement.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use urma_provider_api::{AsyncEvent, Element, Error, EventType, Result};
@@ -8,14 +8,16 @@ use urma_provider_api::{AsyncEvent, Element, Error, EventType, Result};
 /// The events about one object.
 #[derive(Default)]
 struct Subject {
-    waiting: Vec<EventType>,
+    /// With their tickets.
+    waiting: Vec<(EventType, u64)>,
     /// Those that were handed out hold up its deletion (EVT-2).
     unacked: u64,
 }
 
 #[derive(Default)]
 pub(super) struct AsyncEvents {
-    queue: VecDeque<AsyncEvent>,
+    queue: BTreeMap<u64, AsyncEvent>,
+    last_ticket: u64,
     subjects: FxHashMap<Element, Subject>,
 }
 
@@ -26,23 +28,23 @@ impl AsyncEvents {
 
     /// A peer can cause some, so one that already waits is not repeated. Returns whether it is new.
     pub(super) fn raise(&mut self, event_type: EventType, element: Element) -> bool {
+        self.last_ticket += 1;
         if is_object(element) {
             let waiting = &mut self.subjects.entry(element).or_default().waiting;
-            if waiting.contains(&event_type) {
+            if waiting.iter().any(|&(other, _)| other == event_type) {
                 return false;
             }
-            waiting.push(event_type);
+            waiting.push((event_type, self.last_ticket));
         }
-        self.queue.push_back(AsyncEvent::new(event_type, element));
+        self.queue
+            .insert(self.last_ticket, AsyncEvent::new(event_type, element));
         true
     }
 
     pub(super) fn take(&mut self) -> Option<AsyncEvent> {
-        let event = self.queue.pop_front()?;
+        let (ticket, event) = self.queue.pop_first()?;
         if let Some(subject) = self.subjects.get_mut(&event.element) {
-            subject
-                .waiting
-                .retain(|&waiting| waiting != event.event_type);
+            subject.waiting.retain(|&(_, other)| other != ticket);
             subject.unacked += 1;
         }
         Some(event)
@@ -70,12 +72,11 @@ impl AsyncEvents {
 
     /// Drops the waiting events about an object that is going. Returns whether there were any.
     pub(super) fn withdraw(&mut self, element: Element) -> bool {
-        let subject = self.subjects.remove(&element);
-        let had_some = subject.is_some_and(|subject| !subject.waiting.is_empty());
-        if had_some {
-            self.queue.retain(|event| event.element != element);
+        let Subject { waiting, .. } = self.subjects.remove(&element).unwrap_or_default();
+        for (_, ticket) in &waiting {
+            self.queue.remove(ticket);
         }
-        had_some
+        !waiting.is_empty()
     }
 }
 

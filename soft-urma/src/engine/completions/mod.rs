@@ -37,7 +37,9 @@ pub(crate) enum Bell {
 
 #[derive(Default)]
 struct Jfce {
+    /// So many of these are of JFCs that have gone.
     events: VecDeque<CqKey>,
+    stale: usize,
     users: u32,
     /// Under checking: the JFCs that were armed with records unread, since the last wait.
     armed_late: Vec<CqKey>,
@@ -80,8 +82,12 @@ impl Completions {
             && let Some(jfce) = self.jfces.find_mut(handle)
         {
             jfce.users -= 1;
-            if cq.has_waiting_events() {
-                jfce.events.retain(|&event| event != key);
+            jfce.stale += cq.waiting_events() as usize;
+            if 2 * jfce.stale > jfce.events.len() {
+                jfce.events.retain(|&event| self.cqs.contains_key(event));
+                jfce.stale = 0;
+            }
+            if cq.waiting_events() > 0 {
                 self.bells.push(Bell::Jfce(handle));
             }
         }
@@ -208,7 +214,7 @@ impl Completions {
     }
 
     pub(super) fn has_jfc_events(&self, jfce: JfceHandle) -> bool {
-        (self.jfces.find(jfce)).is_some_and(|jfce| !jfce.events.is_empty())
+        (self.jfces.find(jfce)).is_some_and(|jfce| jfce.events.len() > jfce.stale)
     }
 
     /// Hands out waiting events, each as its JFC, and returns how many.
@@ -217,14 +223,21 @@ impl Completions {
         jfce: JfceHandle,
         jfcs: &mut [JfcHandle],
     ) -> Result<usize> {
-        let events = &mut self.jfces.get_mut(jfce)?.events;
+        let Jfce { events, stale, .. } = self.jfces.get_mut(jfce)?;
         if jfcs.is_empty() {
             return Err(Error::invalid("jfc_cnt is 0 [JFC-13]"));
         }
-        let count = jfcs.len().min(events.len());
-        for (slot, key) in jfcs.iter_mut().zip(events.drain(..count)) {
-            self.cqs[key].hand_out_event();
-            *slot = self.cqs[key].handle();
+        let mut count = 0;
+        while count < jfcs.len()
+            && let Some(key) = events.pop_front()
+        {
+            let Some(cq) = self.cqs.get_mut(key) else {
+                *stale -= 1;
+                continue;
+            };
+            cq.hand_out_event();
+            jfcs[count] = cq.handle();
+            count += 1;
         }
         self.bells.push(Bell::Jfce(jfce));
         Ok(count)
@@ -346,6 +359,24 @@ mod tests {
             completions.take_jfc_events(jfce, &mut [JfcHandle::default(); 2]),
             Ok(1)
         );
+    }
+
+    #[test]
+    fn the_events_of_a_jfc_go_with_it() {
+        let mut commons = Commons::for_test();
+        let jfce = commons.completions.create_jfce().unwrap();
+        let keys = [(); 3].map(|()| commons.completions.add_test_cq(8, Some(jfce)));
+        for key in keys {
+            commons.completions.arm(key, false, &mut commons.report);
+            push(&mut commons, key);
+        }
+        let completions = &mut commons.completions;
+        completions.remove_cq(keys[0]);
+        let taken = completions.take_jfc_events(jfce, &mut [JfcHandle::default()]);
+        assert_eq!((taken, completions[keys[1]].unacked_events()), (Ok(1), 1));
+        assert!(completions.has_jfc_events(jfce));
+        completions.remove_cq(keys[2]);
+        assert!(!completions.has_jfc_events(jfce));
     }
 
     #[test]

@@ -111,6 +111,7 @@ fn import(
         .address_of(remote.id.eid, remote.id.id);
     if let Some(address) = address {
         control.peers.note_import(address);
+        control.initiator.unreliable().note_import(address);
     }
     let handle = control.send.imports_mut().add_target(remote, token)?;
     Ok(TargetInfo::new(

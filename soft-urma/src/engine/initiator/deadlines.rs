@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
+
 use super::streams::{Course, StreamKey, Streams};
 use crate::engine::peers::Peers;
+use crate::net::Link;
 use crate::time::Instant;
 
 /// Each look visits every stream, so looks are this far apart, and further among many streams.
@@ -11,6 +14,9 @@ const GRAIN: Duration = Duration::from_millis(1);
 const GRAIN_PER_STREAM: Duration = Duration::from_micros(1);
 /// How long datagrams that wait in our own socket may put a deadline off.
 const LONGEST_BACKLOG: Duration = Duration::from_secs(1);
+/// A NIC answers for a process that is waiting for a core. So a peer on this host that has yet to
+/// read our datagrams is waited for at least this long.
+const UNSCHEDULED: Duration = Duration::from_secs(1);
 
 /// How long a request may go without progress: the longer of the two readings of `err_timeout`.
 pub(super) fn timeout(err_timeout: u8) -> Duration {
@@ -51,7 +57,7 @@ impl Deadlines {
 
     /// This process could not listen for so long, and its peers may have been stopped with it.
     pub(super) fn forgive(&self, pause: Duration, streams: &mut Streams, peers: &Peers) {
-        for course in streams.courses_mut() {
+        for (_, course) in streams.courses_mut() {
             course.waiting_since = unheard_since(course, peers) + pause;
         }
     }
@@ -59,8 +65,9 @@ impl Deadlines {
     /// The streams whose time is up. `drained` says that no datagram waits, which might avert that.
     pub(super) fn expired(
         &mut self,
-        streams: &Streams,
+        streams: &mut Streams,
         peers: &Peers,
+        link: &dyn Link,
         drained: bool,
         now: Instant,
     ) -> Vec<StreamKey> {
@@ -69,8 +76,17 @@ impl Deadlines {
             return expired;
         }
         let mut next = Instant::NEVER;
-        for (key, entry) in streams.iter() {
-            let deadline = unheard_since(&entry.course, peers) + entry.course.timeout;
+        let mut unread = FxHashMap::default();
+        for (key, course) in streams.courses_mut() {
+            let since = unheard_since(course, peers);
+            let mut deadline = (since + course.timeout).max(course.spared_until);
+            if deadline <= now && now < since + UNSCHEDULED {
+                let peer = course.peer(peers);
+                if *unread.entry(peer).or_insert_with(|| link.has_unread(peer)) {
+                    course.spared_until = since + UNSCHEDULED;
+                    deadline = course.spared_until;
+                }
+            }
             match deadline <= now && (drained || now.since(deadline) >= LONGEST_BACKLOG) {
                 true => expired.push(key),
                 false => next.bring_forward(deadline),

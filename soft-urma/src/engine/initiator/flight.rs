@@ -93,19 +93,14 @@ fn addresses(start: u64, len: u32) -> Range<u64> {
     start..start.saturating_add(len.into())
 }
 
-/// Whether a request of `len` bytes may change any address in `range`.
-pub(super) fn overwrites(request: &Request, len: u32, range: &Range<u64>) -> bool {
-    let hits = |start: u64, len| {
-        let written = addresses(start, len);
-        written.start < range.end && range.start < written.end
+/// The remote addresses that a request of `len` bytes may change.
+pub(super) fn written_by(request: &Request, len: u32) -> impl Iterator<Item = Range<u64>> {
+    let (data, word) = match request {
+        Request::Read(..) => (None, None),
+        Request::WriteNotify(data, word, _) => (Some(data), Some(word)),
+        _ => (request.access(), None),
     };
-    match request {
-        Request::Read(..) => false,
-        Request::WriteNotify(data, word, _) => {
-            hits(data.addr.get(), len) || hits(word.addr.get(), 8)
-        }
-        _ => request
-            .access()
-            .is_some_and(|access| hits(access.addr.get(), len)),
-    }
+    let data = data.map(|access| addresses(access.addr.get(), len));
+    data.into_iter()
+        .chain(word.map(|access| addresses(access.addr.get(), 8)))
 }

@@ -15,34 +15,39 @@ const MAX_NOTICES: usize = 4 * MAX_UNANSWERED as usize;
 
 #[derive(Default)]
 pub(super) struct Lane {
-    streams: u32,
+    /// Each knows its place here.
+    streams: Vec<StreamKey>,
     load: Load,
     /// Streams with frames to send, and streams that wait for the caps. Some may have ended.
     ready: VecDeque<StreamKey>,
-    throttled: Vec<StreamKey>,
+    throttled: VecDeque<StreamKey>,
     /// CANCEL and RESUME frames, which go before all others.
     notices: VecDeque<Frame>,
 }
 
 impl Lane {
-    pub(super) fn streams(&self) -> u32 {
-        self.streams
+    pub(super) fn streams(&self) -> &[StreamKey] {
+        &self.streams
     }
 
     pub(super) fn load(&self) -> Load {
         self.load
     }
 
-    pub(super) fn add_stream(&mut self) {
-        self.streams += 1;
+    /// Returns its place.
+    pub(super) fn add_stream(&mut self, stream: StreamKey) -> usize {
+        self.streams.push(stream);
+        self.streams.len() - 1
     }
 
-    pub(super) fn remove_stream(&mut self) {
-        self.streams -= 1;
-        if self.streams == 0 {
+    /// Returns the stream that takes its place, if any does.
+    pub(super) fn remove_stream(&mut self, place: usize) -> Option<StreamKey> {
+        self.streams.swap_remove(place);
+        if self.streams.is_empty() {
             self.ready.clear();
             self.throttled.clear();
         }
+        self.streams.get(place).copied()
     }
 
     /// A stream's load has changed. Returns whether that lets throttled streams go on.
@@ -50,12 +55,12 @@ impl Lane {
     pub(super) fn rebook(&mut self, before: Load, after: Load) -> bool {
         self.load.unanswered = self.load.unanswered + after.unanswered - before.unanswered;
         self.load.unfetched = self.load.unfetched + after.unfetched - before.unfetched;
+        self.may_release()
+    }
+
+    fn may_release(&self) -> bool {
         let room = self.room();
-        let frees = !self.throttled.is_empty() && room.operation && room.read;
-        if frees {
-            self.ready.extend(self.throttled.drain(..));
-        }
-        frees
+        !self.throttled.is_empty() && room.operation && room.read
     }
 
     pub(super) fn room(&self) -> Room {
@@ -67,7 +72,7 @@ impl Lane {
 
     pub(super) fn backlog(&self) -> Backlog {
         Backlog {
-            requests: !self.ready.is_empty(),
+            requests: !self.ready.is_empty() || self.may_release(),
             notices: !self.notices.is_empty(),
             answers: false,
         }
@@ -93,8 +98,11 @@ impl Lane {
         self.ready.push_back(stream);
     }
 
-    /// The stream whose turn it is.
-    pub(super) fn current(&self) -> Option<StreamKey> {
+    /// The stream whose turn it is. Throttled ones come first, one by one while there is room.
+    pub(super) fn current(&mut self) -> Option<StreamKey> {
+        if self.may_release() {
+            self.ready.push_front(self.throttled.pop_front()?);
+        }
         self.ready.front().copied()
     }
 

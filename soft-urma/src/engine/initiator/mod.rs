@@ -5,6 +5,7 @@ mod deadlines;
 mod dialing;
 mod flight;
 mod lane;
+mod reads;
 mod stream;
 mod streams;
 mod unreliable;
@@ -28,6 +29,7 @@ use super::commons::Commons;
 use super::failure::Failure;
 use super::peers::{Backlog, ChannelKey, Draft, Event, Peers, Violation};
 use super::send::{Outcome, SendQueues, SqKey, Work};
+use crate::net::Link;
 use crate::time::Instant;
 use crate::wire::frame::{Answer, Body, Frame};
 use crate::wire::{PortBase, is_other_uasid};
@@ -107,15 +109,7 @@ impl Initiator {
                 }
                 (Some(port), _) => {
                     let timeout = deadlines::timeout(cfg.err_timeout);
-                    let course = Course {
-                        queue,
-                        target: *to,
-                        port,
-                        channel: None,
-                        is_listed: false,
-                        waiting_since: now,
-                        timeout,
-                    };
+                    let course = Course::new(queue, *to, port, timeout, now);
                     self.deadlines.watch(&course);
                     let key = self.streams.insert(course);
                     self.connect(key, peers, now);
@@ -156,7 +150,7 @@ impl Initiator {
         course.channel = Some(channel);
         peers.add_stream(channel, course.timeout, now);
         if let Some(lane) = self.lanes.entry(channel) {
-            lane.or_default().add_stream();
+            course.place = lane.or_default().add_stream(key);
         }
     }
 
@@ -227,7 +221,11 @@ impl Initiator {
     ) {
         let waiters = self.dialing.take(port);
         for (key, trusts_answer) in waiters {
-            let imported = self.streams[key].course.target.uasid;
+            let course = &mut self.streams[key].course;
+            if !std::mem::replace(&mut course.was_welcomed, true) {
+                course.waiting_since = now;
+            }
+            let imported = course.target.uasid;
             match peers.peer(channel).filter(|_| trusts_answer) {
                 Some((_, found)) if is_other_uasid(imported, found) => {
                     self.abort(key, Failure::OtherUasid { imported, found }, peers)
@@ -240,10 +238,7 @@ impl Initiator {
     }
 
     fn streams_on(&self, channel: ChannelKey) -> Vec<StreamKey> {
-        let count = self.lanes.get(channel).map_or(0, Lane::streams);
-        let on_it =
-            (self.streams.iter()).filter(|(_, entry)| entry.course.channel == Some(channel));
-        on_it.map(|(key, _)| key).take(count as usize).collect()
+        (self.lanes.get(channel)).map_or(Vec::new(), |lane| lane.streams().to_vec())
     }
 
     /// Every change to a stream's requests goes through here. One that ends leaves the packets that
@@ -288,13 +283,13 @@ impl Initiator {
         if stream.is_stalled() {
             self.retries.cancel(key);
         }
+        let place = course.place;
         match course.channel {
-            Some(channel) => {
-                self.lanes[channel].remove_stream();
-                if self.lanes[channel].streams() == 0 {
-                    peers.drop_streams(channel);
-                }
-            }
+            Some(channel) => match self.lanes[channel].remove_stream(place) {
+                Some(moved) => self.streams[moved].course.place = place,
+                None if place == 0 => peers.drop_streams(channel),
+                None => {}
+            },
             None if self.dialing.remove(course.port, key) => peers.give_up_dial(course.port),
             None => {}
         }
@@ -327,6 +322,9 @@ impl Initiator {
 
     /// Flushes the streams of a queue that wait for a receive.
     pub(super) fn flush_stalled(&mut self, queue: SqKey, peers: &mut Peers) {
+        if self.retries.next() == Instant::NEVER {
+            return;
+        }
         for key in self.streams.of_queue(queue) {
             if self.streams[key].stream.is_stalled() {
                 self.abort(key, Failure::Flushed, peers);
@@ -476,6 +474,7 @@ impl Initiator {
     pub(super) fn run_timers(
         &mut self,
         drained: bool,
+        link: &dyn Link,
         send: &SendQueues,
         peers: &mut Peers,
         commons: &Commons,
@@ -487,24 +486,11 @@ impl Initiator {
                 self.resume(channel, key, peers, now);
             }
         }
-        for key in self.deadlines.expired(&self.streams, peers, drained, now) {
-            let Course {
-                port,
-                channel,
-                timeout,
-                ..
-            } = self.streams[key].course;
-            let peer = (channel.and_then(|channel| peers.peer(channel)))
-                .map_or(port, |(address, _)| address);
-            peers.forget_route(port);
-            self.abort(
-                key,
-                Failure::TimedOut {
-                    peer,
-                    after: timeout,
-                },
-                peers,
-            );
+        for key in (self.deadlines).expired(&mut self.streams, peers, link, drained, now) {
+            let course = self.streams[key].course;
+            let (peer, after) = (course.peer(peers), course.timeout);
+            peers.forget_route(course.port);
+            self.abort(key, Failure::TimedOut { peer, after }, peers);
         }
     }
 
@@ -514,7 +500,10 @@ impl Initiator {
             let streams =
                 (self.streams.iter()).filter(|(_, entry)| entry.course.channel == Some(channel));
             let loads: Vec<_> = streams.map(|(_, entry)| entry.stream.load()).collect();
-            assert_eq!(lane.streams() as usize, loads.len());
+            assert_eq!(lane.streams().len(), loads.len());
+            for (place, &key) in lane.streams().iter().enumerate() {
+                assert_eq!(self.streams[key].course.place, place);
+            }
             assert_eq!(
                 lane.load().unanswered,
                 loads.iter().map(|load| load.unanswered).sum::<u32>()

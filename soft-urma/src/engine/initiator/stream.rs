@@ -2,10 +2,10 @@
 //! takes their answers, each of which vouches for all before it.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::time::Duration;
 
-use super::flight::{Flight, Kind, Stage, overwrites};
+use super::flight::{Flight, Kind, Stage, written_by};
+use super::reads::Reads;
 use crate::engine::commons::Commons;
 use crate::engine::failure::Failure;
 use crate::engine::memory::Segments;
@@ -75,10 +75,9 @@ pub(super) struct Stream {
     /// The index of the one to send next.
     cursor: usize,
     load: Load,
-    /// How many messages and READs are out, and a range of remote addresses that covers the READs.
+    /// How many messages are out.
     messages: u32,
-    reads: u32,
-    read_range: Range<u64>,
+    reads: Reads,
     /// The head found no receive, and waits to go again.
     is_stalled: bool,
     rnr_retries: u8,
@@ -151,14 +150,15 @@ impl Stream {
             return Turn::Idle;
         };
         let is_new = flight.stage == Stage::Waiting;
+        let (kind, len) = (flight.kind, flight.len);
         let lacks_credit = is_new
-            && flight.kind == Kind::Message
+            && kind == Kind::Message
             && self
                 .credit
                 .is_some_and(|credit| self.messages >= credit.into());
         if flight.stage == Stage::Knocking
             || (lacks_credit && self.messages > 0)
-            || (is_new && self.reads > 0 && self.disturbs_a_read(request, flight.len))
+            || (is_new && !self.reads.is_empty() && self.disturbs_a_read(request, len))
         {
             return Turn::Idle;
         }
@@ -166,7 +166,7 @@ impl Stream {
             self.end(self.cursor, Err(Failure::Unregistered), &mut ended);
             return Turn::Dropped { had_begun: !is_new };
         }
-        if (is_new && !room.operation) || (matches!(flight.kind, Kind::Read(_)) && !room.read) {
+        if (is_new && !room.operation) || (matches!(kind, Kind::Read(_)) && !room.read) {
             return Turn::Throttled;
         }
 
@@ -180,7 +180,7 @@ impl Stream {
             body,
         };
         let flight = &mut self.flights[self.cursor];
-        let (len, left) = (flight.len, flight.len - flight.sent);
+        let left = len - flight.sent;
         flight.packets_end = draft.number() + 1;
         flight.sent += match *request {
             Request::Read(access, _) => {
@@ -215,16 +215,12 @@ impl Stream {
         Turn::Wrote
     }
 
-    /// A READ's data is fetched as it is sent, and again if lost, so nothing may change it yet.
-    fn disturbs_a_read(&self, request: &Request, len: u32) -> bool {
-        // The range that covers all READs is only a short cut. To go by it would make a run depend on
-        // where buffers happen to lie.
-        overwrites(request, len, &self.read_range)
-            && (self
-                .flights
-                .range(..self.cursor)
-                .filter_map(Flight::reading))
-            .any(|range| overwrites(request, len, &range))
+    fn disturbs_a_read(&mut self, request: &Request, len: u32) -> bool {
+        written_by(request, len).any(|written| {
+            let out = self.flights.range(..self.cursor);
+            let all = out.filter_map(|flight| Some((flight.number, flight.reading()?)));
+            self.reads.overlap(written, all)
+        })
     }
 
     /// Counts the request at the cursor as out.
@@ -233,14 +229,8 @@ impl Stream {
         flight.stage = Stage::Begun;
         self.load.unanswered += 1;
         self.messages += u32::from(flight.kind == Kind::Message);
-        if let Some(new) = flight.reading() {
-            let old = if self.reads == 0 {
-                &new
-            } else {
-                &self.read_range
-            };
-            self.read_range = old.start.min(new.start)..old.end.max(new.end);
-            self.reads += 1;
+        if let Some(read) = flight.reading() {
+            self.reads.add(flight.number, read);
         }
     }
 
@@ -252,9 +242,9 @@ impl Stream {
         }
         self.load.unanswered -= 1;
         self.messages -= u32::from(flight.kind == Kind::Message);
-        if let Kind::Read(_) = flight.kind {
+        if let Kind::Read(start) = flight.kind {
             self.load.unfetched -= u64::from(flight.sent - flight.fetched);
-            self.reads -= 1;
+            self.reads.remove(flight.number, start);
         }
         flight.stage = Stage::Waiting;
         flight.sent = 0;

@@ -9,7 +9,7 @@ use slotmap::{Key, KeyData, SecondaryMap, SlotMap};
 use urma_provider_api::JettyId;
 
 use super::stream::Stream;
-use crate::engine::peers::ChannelKey;
+use crate::engine::peers::{ChannelKey, Peers};
 use crate::engine::send::SqKey;
 use crate::time::Instant;
 
@@ -40,11 +40,47 @@ pub(super) struct Course {
     pub(super) port: SocketAddr,
     /// `None` while its HELLO is out.
     pub(super) channel: Option<ChannelKey>,
+    /// Among the streams of its channel.
+    pub(super) place: usize,
     /// It has a turn on its channel, or waits for the channel's caps.
     pub(super) is_listed: bool,
     /// It fails once its peer has been unheard for `timeout`, from here at the earliest.
     pub(super) waiting_since: Instant,
     pub(super) timeout: Duration,
+    /// Not before this, if its peer was found to be waiting for a core.
+    pub(super) spared_until: Instant,
+    /// A WELCOME has counted as progress. Only the first does, or handshakes could go on for ever.
+    pub(super) was_welcomed: bool,
+}
+
+impl Course {
+    /// One that starts `now`, and has no channel yet.
+    pub(super) fn new(
+        queue: SqKey,
+        target: JettyId,
+        port: SocketAddr,
+        timeout: Duration,
+        now: Instant,
+    ) -> Self {
+        Self {
+            queue,
+            target,
+            port,
+            channel: None,
+            place: 0,
+            is_listed: false,
+            waiting_since: now,
+            timeout,
+            spared_until: Instant::START,
+            was_welcomed: false,
+        }
+    }
+
+    /// The port from which it expects to hear.
+    pub(super) fn peer(&self, peers: &Peers) -> SocketAddr {
+        (self.channel.and_then(|channel| peers.peer(channel)))
+            .map_or(self.port, |(address, _)| address)
+    }
 }
 
 pub(super) struct Entry {
@@ -83,8 +119,10 @@ impl Streams {
         self.entries.iter()
     }
 
-    pub(super) fn courses_mut(&mut self) -> impl Iterator<Item = &mut Course> {
-        self.entries.values_mut().map(|entry| &mut entry.course)
+    pub(super) fn courses_mut(&mut self) -> impl Iterator<Item = (StreamKey, &mut Course)> {
+        self.entries
+            .iter_mut()
+            .map(|(key, entry)| (key, &mut entry.course))
     }
 
     #[inline]

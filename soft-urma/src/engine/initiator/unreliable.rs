@@ -16,11 +16,17 @@ use crate::engine::peers::{Peers, cost};
 use crate::engine::send::{Outcome, SendQueues, SqKey, Work, Wqe};
 use crate::time::Instant;
 use crate::wire::datagram::{Body, Envelope, Receipt};
-use crate::wire::frame::Request;
+use crate::wire::frame::{Message, Request};
 use crate::wire::widen;
 
-const FIRST_WINDOW: u64 = 24 << 10;
-/// A target that gives no receipt for this long may not exist, and is not waited for again.
+/// One long message, or a few short ones, since a whole crowd may start at once.
+const FIRST_WINDOW: u64 = 4 << 10;
+/// A window that has not been used for this long may have been given to others.
+const WINDOW_LIFE: Duration = Duration::from_millis(100);
+/// A receipt that takes longer than this may be lost, and is asked for again.
+const FIRST_REMINDER: Duration = Duration::from_millis(15);
+/// A target that gives no receipt for this long may not exist, and is not waited for until it
+/// gives one or is imported again.
 const PATIENCE: Duration = Duration::from_millis(250);
 /// Beyond this many, idle flows are forgotten.
 const MAX_FLOWS: usize = 16_384;
@@ -33,6 +39,9 @@ struct Flow {
     asked: u64,
     read: u64,
     window: Option<u64>,
+    sent_at: Instant,
+    /// Since when messages have waited for a receipt.
+    held_since: Option<Instant>,
     is_deaf: bool,
     waiting: VecDeque<(SqKey, u64)>,
 }
@@ -44,6 +53,13 @@ impl Flow {
 
     fn has_room(&self) -> bool {
         self.is_deaf || self.asked <= self.read || self.sent - self.read < self.window()
+    }
+
+    /// The mark that asks for a receipt for all that has been sent.
+    fn ask(&mut self) -> u32 {
+        self.sent += u64::from(self.sent as u32 == 0);
+        self.asked = self.sent;
+        self.sent as u32
     }
 
     fn send(
@@ -64,14 +80,12 @@ impl Flow {
             return Err(Failure::Unregistered);
         }
         self.sent += cost(wqe.len() as usize) as u64;
-        let asks = self.sent - self.asked >= self.window() / 4 && self.sent as u32 != 0;
-        if asks {
-            self.asked = self.sent;
-        }
+        self.sent_at = commons.now();
+        let asks = self.sent - self.asked >= self.window() / 4;
         let envelope = Envelope {
             sender_uasid: commons.info.uasid.into(),
             target_uasid: target.uasid.into(),
-            mark: if asks { self.sent as u32 } else { 0 }.into(),
+            mark: if asks { self.ask() } else { 0 }.into(),
         };
         let bytes = peers.send_unreliable(None, to, &Body::Um(envelope, message, &[]));
         wqe.buffers()
@@ -82,7 +96,7 @@ impl Flow {
 
 pub(in crate::engine) struct Unreliable {
     flows: FxHashMap<SocketAddr, Flow>,
-    /// The flows that have messages waiting, by when their patience ends.
+    /// The flows that have messages waiting, by when to ask again or give up.
     held: Agenda<SocketAddr>,
     outcomes: VecDeque<Outcome>,
 }
@@ -111,11 +125,11 @@ impl Unreliable {
         if self.flows.len() >= MAX_FLOWS && self.held.next() == Instant::NEVER {
             self.flows.clear();
         }
-        self.flows
-            .entry(to)
-            .or_default()
-            .waiting
-            .push_back((queue, number));
+        let flow = self.flows.entry(to).or_default();
+        if commons.now().since(flow.sent_at) >= WINDOW_LIFE {
+            flow.window = None;
+        }
+        flow.waiting.push_back((queue, number));
         self.release(to, send, peers, commons);
     }
 
@@ -133,10 +147,14 @@ impl Unreliable {
                 result,
             });
         }
-        match flow.waiting.is_empty() {
-            true => self.held.cancel(to),
-            false => self.held.bring_forward(to, commons.now() + PATIENCE),
+        if flow.waiting.is_empty() {
+            flow.held_since = None;
+            return self.held.cancel(to);
         }
+        let now = commons.now();
+        let since = *flow.held_since.get_or_insert(now);
+        let reminder = now + now.since(since).max(FIRST_REMINDER);
+        self.held.bring_forward(to, reminder.min(since + PATIENCE));
     }
 
     pub(in crate::engine) fn on_receipt(
@@ -152,11 +170,21 @@ impl Unreliable {
         };
         let mark = widen(receipt.mark.get(), flow.sent);
         if flow.read < mark && mark <= flow.sent {
+            // It grows only by what was read, since the target has yet to hear of a crowd's others.
+            let grown = flow.window() + (mark - flow.read);
+            flow.window = Some(grown.min(receipt.window.get().into()));
             flow.read = mark;
-            flow.window = Some(receipt.window.get().into());
+            flow.held_since = None;
             flow.is_deaf = false;
             self.held.cancel(from);
             self.release(from, send, peers, commons);
+        }
+    }
+
+    /// The port may have a new owner, who is worth waiting for.
+    pub(in crate::engine) fn note_import(&mut self, port: SocketAddr) {
+        if self.flows.get(&port).is_some_and(|flow| flow.is_deaf) {
+            self.flows.remove(&port);
         }
     }
 
@@ -185,7 +213,17 @@ impl Unreliable {
 
     pub(super) fn run_timers(&mut self, send: &SendQueues, peers: &mut Peers, commons: &Commons) {
         while let Some(port) = self.held.pop_due(commons.now()) {
-            self.flows.entry(port).or_default().is_deaf = true;
+            let flow = self.flows.entry(port).or_default();
+            match flow.held_since {
+                Some(since) if commons.now().since(since) >= PATIENCE => flow.is_deaf = true,
+                _ => {
+                    let envelope = Envelope {
+                        mark: flow.ask().into(),
+                        ..Envelope::default()
+                    };
+                    peers.send_unreliable(None, port, &Body::Um(envelope, Message::default(), &[]));
+                }
+            }
             self.release(port, send, peers, commons);
         }
     }

@@ -283,6 +283,15 @@ impl Channel {
         self.coalescing.note_arrival(digest, &mut self.timers, now)
     }
 
+    /// The end of its wait, if all that it has is an answer or an acknowledgement that waits for a
+    /// ride. That is how a request leaves it, and the caller's reply should not wait for more.
+    #[inline]
+    pub(super) fn rests_until(&self, backlog: Backlog, now: Instant) -> Option<Instant> {
+        let is_idle = self.sender.is_idle() && !backlog.requests && !backlog.notices;
+        let is_waiting = self.timers.get(Timer::Ack).is_some() && self.withdrawn.is_empty();
+        Some(self.timers.first()).filter(|&at| is_idle && is_waiting && at > now)
+    }
+
     /// Starts sending what is due. Returns whether new frames may leave.
     #[inline]
     pub(super) fn begin_burst(&mut self, backlog: Backlog, now: Instant) -> bool {

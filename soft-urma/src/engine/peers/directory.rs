@@ -204,18 +204,20 @@ impl Directory {
         Some(channel)
     }
 
-    /// One that `is_idle` picks, among the next few in turn.
-    pub(super) fn find_idle(&mut self, is_idle: impl Fn(&Channel) -> bool) -> Option<ChannelKey> {
-        for _ in 0..SEARCH {
+    /// The one that `rank` puts highest, among the next few in turn. `None` rules one out.
+    pub(super) fn find_idle<R: Ord>(
+        &mut self,
+        rank: impl Fn(ChannelKey, &Channel) -> Option<R>,
+    ) -> Option<ChannelKey> {
+        let mut best = None;
+        for _ in 0..SEARCH.min(self.rotation.len()) {
             let key = self.rotation.pop_front()?;
             if let Some(entry) = self.entries.get(key) {
                 self.rotation.push_back(key);
-                if is_idle(&entry.channel) {
-                    return Some(key);
-                }
+                best = best.max(rank(key, &entry.channel).map(|rank| (rank, key)));
             }
         }
-        None
+        best.map(|(_, key)| key)
     }
 
     #[cfg(any(test, fuzzing))]

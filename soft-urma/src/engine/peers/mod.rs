@@ -10,6 +10,7 @@ mod cookie;
 mod dials;
 mod directory;
 mod liveness;
+mod loans;
 mod outbox;
 mod path;
 mod reliable;
@@ -28,7 +29,7 @@ pub(super) use coalescing::{Backlog, Digest};
 pub(super) use directory::ChannelKey;
 use rand::Rng;
 pub(super) use reliable::{Draft, cost};
-pub(super) use roster::Event;
+pub(super) use roster::{Event, Reception};
 use rustc_hash::FxHashSet;
 use urma_provider_api::SegHandle;
 
@@ -37,6 +38,7 @@ use self::channel::Channel;
 use self::coalescing::Gathering;
 use self::dials::Dials;
 use self::directory::Directory;
+use self::loans::Loans;
 use self::outbox::Outbox;
 use self::reliable::{Accepted, Receiver};
 use self::roster::{Desk, Roster};
@@ -48,7 +50,7 @@ use super::report::{Report, Topic};
 use crate::net::Link;
 use crate::pool::Pool;
 use crate::time::Instant;
-use crate::wire::datagram::{self, Body, Envelope, Receipt, Unusable, VERSION};
+use crate::wire::datagram::{self, Body, Envelope, Receipt};
 use crate::wire::frame::Message;
 
 /// Most bytes of early packets that a context holds, over all its channels.
@@ -75,8 +77,7 @@ pub(super) struct Peers {
     outbox: Outbox,
     /// Channels that are gathering requests into a packet.
     gathering: FxHashSet<ChannelKey>,
-    /// Channels whose packets may borrow memory.
-    borrowers: FxHashSet<ChannelKey>,
+    loans: Loans,
     pool: Pool<u8>,
     /// The context is going: it meets nobody new.
     is_stopped: bool,
@@ -98,7 +99,7 @@ impl Peers {
             timers: Agenda::new(),
             outbox: Outbox::new(first_port),
             gathering: FxHashSet::default(),
-            borrowers: FxHashSet::default(),
+            loans: Loans::default(),
             pool: Pool::new(16 << 20),
             is_stopped: false,
         }
@@ -133,7 +134,6 @@ impl Peers {
         if let Event::Closed { channel, .. } = event {
             self.share.forget(channel);
             self.timers.cancel(channel);
-            self.borrowers.remove(&channel);
             self.gathering.remove(&channel);
         }
         Some(event)
@@ -241,12 +241,7 @@ impl Peers {
 
     /// Copies whatever unacknowledged packets borrow from a segment that is going.
     pub(super) fn end_loans(&mut self, seg: SegHandle, segments: &Segments) {
-        self.borrowers.retain(|&key| {
-            self.channels.get_mut(key).is_some_and(|channel| {
-                channel.end_loans(seg, segments);
-                channel.has_loans()
-            })
-        });
+        self.loans.end(seg, &mut self.channels, segments);
     }
 
     // Receiving.
@@ -258,7 +253,7 @@ impl Peers {
         port: u16,
         from: SocketAddr,
         bytes: &'a [u8],
-        link: &mut dyn Link,
+        reception: Reception<'_>,
         commons: &mut Commons,
     ) -> Option<Arrival<'a>> {
         let needs_checksum = !is_local(from, commons);
@@ -268,7 +263,8 @@ impl Peers {
         let (incarnation, body) = match datagram::parse(bytes, needs_checksum) {
             Ok(parsed) => parsed,
             Err(unusable) => {
-                self.on_unusable(port, from, unusable, report);
+                let (roster, desk) = self.desk(report);
+                roster.on_unusable(port, from, unusable, desk);
                 return None;
             }
         };
@@ -280,14 +276,14 @@ impl Peers {
             (Body::Hello | Body::Welcome(_) | Body::Um(..) | Body::Open(_), _) if is_stopped => {}
             (Body::Hello, _) => roster.on_hello(port, from, incarnation, desk),
             (Body::Welcome(greeting), _) => {
-                roster.on_welcome(from, incarnation, &greeting, link, desk)
+                roster.on_welcome(from, incarnation, &greeting, reception, desk)
             }
             (Body::Um(envelope, message, payload), _) => {
                 return Some(Arrival::Unreliable(envelope, message, payload));
             }
             (Body::UmRead(receipt), _) => return Some(Arrival::Receipt(receipt)),
             (Body::Open(greeting), None) => {
-                roster.on_open(from, incarnation, &greeting, link, desk)
+                roster.on_open(from, incarnation, &greeting, reception, desk)
             }
             (Body::Close, Some(key)) => roster.close(key, &mut desk),
             (Body::Data(..) | Body::Piece(..) | Body::Ping(_), None) => {
@@ -301,41 +297,6 @@ impl Peers {
             (body, Some(key)) => return self.on_channel_datagram(key, &body, bytes.len(), report),
         }
         None
-    }
-
-    #[cold]
-    fn on_unusable(
-        &mut self,
-        port: u16,
-        from: SocketAddr,
-        unusable: Unusable,
-        report: &mut Report,
-    ) {
-        match unusable {
-            Unusable::Stray => report.tally.stray_datagrams += 1,
-            Unusable::Corrupt => report.tally.corrupt_datagrams += 1,
-            Unusable::OtherVersion {
-                version,
-                incarnation,
-                is_hello,
-            } => {
-                report.tally.stray_datagrams += 1;
-                let line = format_args!(
-                    "UDP {from} speaks wire version {version}, and this side {VERSION}"
-                );
-                report.log(Topic::Network, line);
-                match is_hello {
-                    true => {
-                        _ = self
-                            .outbox
-                            .push_from(port, from, incarnation ^ 1, &Body::Version)
-                    }
-                    false => {
-                        (self.roster).on_other_version(from, incarnation, version, &mut self.dials)
-                    }
-                }
-            }
-        }
     }
 
     #[inline]
@@ -445,6 +406,15 @@ impl Peers {
         self.channels.next_touched()
     }
 
+    /// Whether the channel has nothing to do before one of its timers, which is then set.
+    #[inline]
+    pub(super) fn rests(&mut self, key: ChannelKey, backlog: Backlog, now: Instant) -> bool {
+        let until = self.channels[key].rests_until(backlog, now);
+        until
+            .inspect(|&at| self.timers.bring_forward(key, at))
+            .is_some()
+    }
+
     #[inline]
     pub(super) fn burst<'a>(
         &self,
@@ -499,8 +469,8 @@ impl Peers {
             self.pool.give(packet.into_bytes());
             return false;
         }
-        if packet.loan().is_some() {
-            self.borrowers.insert(key);
+        if let Some(loan) = packet.loan() {
+            self.loans.note(loan.seg, key, &self.channels);
         }
         self.channels[key].push(packet, burst, commons);
         true
@@ -609,5 +579,5 @@ impl Peers {
 
 /// Between loopback addresses, packets need no checksum.
 fn is_local(peer: SocketAddr, commons: &Commons) -> bool {
-    peer.ip().is_loopback() && commons.info.eid.ip().is_loopback()
+    peer.ip().is_loopback() && commons.is_on_loopback
 }

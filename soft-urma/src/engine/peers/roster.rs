@@ -19,7 +19,7 @@ use super::directory::{ChannelKey, Directory, MAX_CHANNELS};
 use super::outbox::Outbox;
 use crate::engine::report::{Report, Topic};
 use crate::net::{Link, udp_payload};
-use crate::wire::datagram::{Body, Cookie, Greeting};
+use crate::wire::datagram::{Body, Cookie, Greeting, Unusable, VERSION};
 
 /// A full context gives a newcomer the place of a peer that has been silent this long. That is well
 /// within the shortest `err_timeout`.
@@ -53,6 +53,13 @@ pub(super) struct Desk<'a> {
     pub(super) dials: &'a mut Dials,
     pub(super) outbox: &'a mut Outbox,
     pub(super) report: &'a mut Report,
+}
+
+/// What it takes to make a new channel.
+pub(in crate::engine) struct Reception<'a> {
+    pub(in crate::engine) link: &'a mut dyn Link,
+    /// Whether a channel's peer has an operation here that has yet to end.
+    pub(in crate::engine) is_serving: &'a dyn Fn(ChannelKey) -> bool,
 }
 
 pub(super) struct Roster {
@@ -113,7 +120,7 @@ impl Roster {
         from: SocketAddr,
         incarnation: u64,
         greeting: &Greeting,
-        link: &mut dyn Link,
+        reception: Reception<'_>,
         mut desk: Desk<'_>,
     ) {
         let Some(dial) = desk.dials.answered_by(from, incarnation) else {
@@ -132,7 +139,8 @@ impl Roster {
         }
         let known = desk.channels.to_context(peer.address, peer.identity);
         let opening = Some(self.greeting(greeting.cookie, desk.outbox));
-        let Some(channel) = known.or_else(|| self.add(incarnation, peer, opening, link, &mut desk))
+        let Some(channel) =
+            known.or_else(|| self.add(incarnation, peer, opening, reception, &mut desk))
         else {
             return;
         };
@@ -147,15 +155,35 @@ impl Roster {
         });
     }
 
-    pub(super) fn on_other_version(
+    /// A datagram that cannot be parsed. One of another version is refused, or refuses a dial.
+    #[cold]
+    pub(super) fn on_unusable(
         &mut self,
+        port: u16,
         from: SocketAddr,
-        incarnation: u64,
-        version: u8,
-        dials: &mut Dials,
+        unusable: Unusable,
+        desk: Desk<'_>,
     ) {
-        if dials.answered_by(from, incarnation).is_some() {
-            dials.end(from);
+        match unusable {
+            Unusable::Corrupt => desk.report.tally.corrupt_datagrams += 1,
+            _ => desk.report.tally.stray_datagrams += 1,
+        }
+        let Unusable::OtherVersion {
+            version,
+            incarnation,
+            is_hello,
+        } = unusable
+        else {
+            return;
+        };
+        let line =
+            format_args!("UDP {from} speaks wire version {version}, and this side {VERSION}");
+        desk.report.log(Topic::Network, line);
+        if is_hello {
+            desk.outbox
+                .push_from(port, from, incarnation ^ 1, &Body::Version);
+        } else if desk.dials.answered_by(from, incarnation).is_some() {
+            desk.dials.end(from);
             self.events.push_back(Event::OtherVersion {
                 port: from,
                 version,
@@ -169,7 +197,7 @@ impl Roster {
         from: SocketAddr,
         incarnation: u64,
         greeting: &Greeting,
-        link: &mut dyn Link,
+        reception: Reception<'_>,
         mut desk: Desk<'_>,
     ) {
         let (cookie, now) = (&greeting.cookie, desk.report.now());
@@ -185,8 +213,13 @@ impl Roster {
         {
             self.close(former, &mut desk);
         }
-        let Some(key) = self.add(incarnation, peer_of(from, greeting), None, link, &mut desk)
-        else {
+        let Some(key) = self.add(
+            incarnation,
+            peer_of(from, greeting),
+            None,
+            reception,
+            &mut desk,
+        ) else {
             return;
         };
         match self.cookies.spend(cookie, now) {
@@ -204,11 +237,11 @@ impl Roster {
         incarnation: u64,
         peer: Peer,
         opening: Option<Greeting>,
-        link: &mut dyn Link,
+        reception: Reception<'_>,
         desk: &mut Desk<'_>,
     ) -> Option<ChannelKey> {
         if desk.channels.len() >= MAX_CHANNELS {
-            self.evict(IDLE, |_| true, desk);
+            self.evict(IDLE, |key, _| Some(!(reception.is_serving)(key)), desk);
         }
         if desk.channels.len() >= MAX_CHANNELS
             || desk.channels.with_incarnation(incarnation).is_some()
@@ -226,7 +259,11 @@ impl Roster {
             desk.report
                 .log(Topic::Network, format_args!("cannot reach {ip}: {error}"))
         };
-        let max_datagram = link.max_datagram(ip).inspect_err(unreachable).ok()?;
+        let max_datagram = reception
+            .link
+            .max_datagram(ip)
+            .inspect_err(unreachable)
+            .ok()?;
         let max_datagram = max_datagram.min(udp_payload(self.mtu, ip));
         desk.report.tally.channels_opened += 1;
         let channel = Channel::new(incarnation, peer, opening, max_datagram, desk.report.now());
@@ -235,16 +272,28 @@ impl Roster {
 
     /// Frees the early packets of a peer that has long gone, if one is found.
     pub(super) fn make_room_for_packets(&mut self, desk: &mut Desk<'_>) {
-        self.evict(LONG_GONE, |channel| channel.held_bytes() > 0, desk);
+        self.evict(
+            LONG_GONE,
+            |_, channel| (channel.held_bytes() > 0).then_some(()),
+            desk,
+        );
     }
 
-    fn evict(&mut self, silence: Duration, helps: impl Fn(&Channel) -> bool, desk: &mut Desk<'_>) {
+    /// Closes a channel that has been silent for `least` or more: one that `rank` puts highest, and of
+    /// those the longest silent.
+    fn evict<R: Ord>(
+        &mut self,
+        least: Duration,
+        rank: impl Fn(ChannelKey, &Channel) -> Option<R>,
+        desk: &mut Desk<'_>,
+    ) {
         let now = desk.report.now();
-        let is_idle = |channel: &Channel| {
-            let liveness = channel.liveness();
-            !liveness.has_streams() && liveness.silence(now) >= silence && helps(channel)
+        let rank_if_idle = |key, channel: &Channel| {
+            let silence = channel.liveness().silence(now);
+            let is_idle = !channel.liveness().has_streams() && silence >= least;
+            Some((rank(key, channel).filter(|_| is_idle)?, silence))
         };
-        if let Some(key) = desk.channels.find_idle(is_idle) {
+        if let Some(key) = desk.channels.find_idle(rank_if_idle) {
             self.hang_up(key, desk);
         }
     }

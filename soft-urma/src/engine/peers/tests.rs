@@ -98,7 +98,10 @@ impl End {
             self.address.port(),
             from,
             datagram,
-            &mut self.tray,
+            Reception {
+                link: &mut self.tray,
+                is_serving: &|_| false,
+            },
             &mut self.commons,
         );
         if let Some(Arrival::Frames {

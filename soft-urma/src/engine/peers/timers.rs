@@ -43,6 +43,10 @@ impl Timers {
         self.set(timer, Instant::NEVER);
     }
 
+    pub(super) fn first(&self) -> Instant {
+        self.0.into_iter().fold(Instant::NEVER, Instant::min)
+    }
+
     /// The first that is still ahead. One that is overdue after sending waits for the window.
     pub(super) fn next_after(&self, now: Instant) -> Instant {
         let ahead = self.0.into_iter().filter(|&at| at > now);

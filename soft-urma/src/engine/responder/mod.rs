@@ -96,6 +96,11 @@ impl Responder {
         self.last_is_done(channel).is_some()
     }
 
+    /// Whether a channel's peer is in mid-operation, or waits for a receive.
+    pub(super) fn is_serving(&self, channel: ChannelKey) -> bool {
+        (self.guests.get(channel)).is_some_and(|guest| !guest.streams.is_empty())
+    }
+
     /// Takes a frame that is not an answer.
     #[inline]
     pub(super) fn on_frame(

@@ -22,6 +22,10 @@ pub(in crate::engine) fn deliver(
     recv: &mut RecvQueues,
     commons: &mut Commons,
 ) {
+    // This one only asks for a receipt.
+    if message.trans_mode == 0 && envelope.mark != 0 {
+        return;
+    }
     if message.is_write_imm() || u32::from(message.trans_mode) != TransMode::Um.raw() {
         commons.report.tally.stray_datagrams += 1;
         return;

@@ -33,9 +33,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use self::world::{SimFabric, World};
+use crate::sync::global::Mutex;
 use crate::time::Instant;
 use crate::{Config, SoftProvider};
 

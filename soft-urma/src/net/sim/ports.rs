@@ -69,6 +69,11 @@ impl Link for Ports {
             .sum()
     }
 
+    fn has_unread(&self, peer: SocketAddr) -> bool {
+        let is_here = peer.ip() == self.ip || (peer.ip().is_loopback() && self.ip.is_loopback());
+        is_here && self.wires.lock().has_unread(peer)
+    }
+
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {
         let mut wires = self.wires.lock();
         if !wires.has_crashed(self.owner) {

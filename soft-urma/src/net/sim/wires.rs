@@ -158,6 +158,10 @@ impl Wires {
         Some((from, bytes))
     }
 
+    pub(super) fn has_unread(&self, address: SocketAddr) -> bool {
+        (self.sockets.get(&address)).is_some_and(|socket| !socket.queue.is_empty())
+    }
+
     pub(super) fn overflowed(&mut self, address: SocketAddr, owner: usize) -> u64 {
         self.socket(address, owner)
             .map_or(0, |socket| socket.overflowed)

@@ -6,6 +6,7 @@ mod routes;
 mod sockets;
 mod spinning;
 mod thread;
+mod unread;
 
 use std::io;
 use std::net::IpAddr;

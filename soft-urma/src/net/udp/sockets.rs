@@ -10,9 +10,9 @@ use rustix::net::sockopt::{Ipv4PathMtuDiscovery, set_ip_mtu_discover};
 use rustix::net::{self, RecvFlags, SendFlags};
 use socket2::SockRef;
 
-use super::released;
 use super::routes::Routes;
 use super::thread::Background;
+use super::{released, unread};
 use crate::net::{Arrival, Datagram, Link};
 use crate::observe::{DeferredLog, LogLimit};
 use crate::sync::monotonic_nanos;
@@ -123,12 +123,17 @@ impl Link for Sockets {
         self.overflowed
     }
 
+    fn has_unread(&self, peer: SocketAddr) -> bool {
+        unread::has_unread(peer)
+    }
+
     fn send(&mut self, port: u16, to: SocketAddr, mut datagrams: &[Datagram<'_>]) {
         let Some(Port { socket, .. }) = self.sockets.get(&port) else {
             return;
         };
+        let mut is_too_long = false;
         while !datagrams.is_empty() {
-            let takes_gso = self.gso && self.routes.takes_gso(to.ip());
+            let takes_gso = self.gso && !is_too_long && self.routes.takes_gso(to.ip());
             let (run, rest) =
                 datagrams.split_at(if takes_gso { segmentable(datagrams) } else { 1 });
             let sent = match run {
@@ -137,6 +142,12 @@ impl Link for Sockets {
             };
             match sent {
                 Ok(()) => {}
+                // The route's MTU is below what was found, or below a UM message. IP can cut those.
+                Err(error) if error.raw_os_error() == Some(libc::EMSGSIZE) && !is_too_long => {
+                    is_too_long = true;
+                    _ = set_ip_mtu_discover(&***socket, Ipv4PathMtuDiscovery::WANT);
+                    continue;
+                }
                 Err(error) if run.len() > 1 && refuses_gso(&error) => {
                     self.log.info(None, format_args!("the kernel refuses segmented sends to {to}, so datagrams go singly: {error}"));
                     self.routes.note_gso_refused(to.ip());
@@ -219,7 +230,7 @@ fn segmentable(datagrams: &[Datagram<'_>]) -> usize {
 fn refuses_gso(error: &io::Error) -> bool {
     matches!(
         error.raw_os_error(),
-        Some(libc::EIO | libc::EINVAL | libc::EMSGSIZE | libc::ENOPROTOOPT | libc::EOPNOTSUPP)
+        Some(libc::EIO | libc::EINVAL | libc::ENOPROTOOPT | libc::EOPNOTSUPP)
     )
 }
 

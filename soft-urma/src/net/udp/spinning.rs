@@ -44,7 +44,8 @@ impl Spinning {
         while before >= self.paused_until && before.since(start) < BOUT {
             let (found, after) = (look(), now());
             if found {
-                (self.last_arrival, self.pause) = (Some(after), Duration::ZERO);
+                self.last_arrival = Some(after);
+                self.pause = Duration::ZERO;
             } else if after.since(before) >= PREEMPTED {
                 self.paused_until = after
                     + (PAUSE_PER_PREEMPTION * after.since(before)).min(Duration::from_secs(1));

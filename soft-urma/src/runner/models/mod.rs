@@ -111,7 +111,7 @@ fn parking_loses_no_timer() {
 fn shutdown_wakes_a_waiter_and_ends_the_thread() {
     explore(2, nothing, |rig| {
         let waiter = rig.spawn(|rig| rig.context.wait_jfc(rig.jfce, &mut [rig.jfc], None));
-        rig.context.close();
+        rig.close();
         assert!(waiter.join().unwrap().is_err());
     });
 }
@@ -123,7 +123,7 @@ fn shutdown_races_a_poller_and_a_datagram() {
             rig.deliver(0);
             rig.context.poll_jfc(rig.jfc, &mut [Cr::default()])
         });
-        let received = rig.context.close().receives_completed;
+        let received = rig.close().receives_completed;
         assert!(poller.join().unwrap().unwrap_or(0) as u64 <= received);
     });
 }

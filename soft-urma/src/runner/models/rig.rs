@@ -13,6 +13,7 @@ use urma_provider_api::{
 
 use crate::clock::Clock;
 use crate::context::Context;
+use crate::counters::Tally;
 use crate::engine::Setup;
 use crate::limits::{Limits, Profile};
 use crate::net::udp::Background;
@@ -179,6 +180,11 @@ impl Rig {
         });
     }
 
+    pub(super) fn close(&self) -> Tally {
+        self.context.wind_up();
+        self.context.close()
+    }
+
     pub(super) fn spawn<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self) -> T + Send + 'static,
@@ -193,7 +199,8 @@ impl Rig {
 pub(super) fn explore(preemptions: usize, prepare: fn(&Rig), race: fn(&Arc<Rig>)) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
-    (builder.max_branches, builder.expect_explicit_explore) = (10_000, true);
+    builder.max_branches = 10_000;
+    builder.expect_explicit_explore = true;
     let schedules = Arc::new(AtomicU64::new(0));
     let count = schedules.clone();
     builder.check(move || {
@@ -205,7 +212,7 @@ pub(super) fn explore(preemptions: usize, prepare: fn(&Rig), race: fn(&Arc<Rig>)
             loom::explore();
             race(&rig);
             loom::stop_exploring();
-            rig.context.close();
+            rig.close();
         };
         thread::Builder::new().spawn(run).unwrap().join().unwrap();
     });

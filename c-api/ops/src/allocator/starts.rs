@@ -2,9 +2,8 @@
 //!
 //! A table points into the middle of its block, and some outlive `urma_uninit` in the quarantine of
 //! their context. So under valgrind the start of each such block is also kept here.
-#![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::alloc::Layout;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,11 +15,6 @@ const ALIGNMENT: usize = if cfg!(target_arch = "x86_64") { 16 } else { 8 };
 const PLACES_TRIED: usize = 64;
 
 static STARTS: [AtomicPtr<u8>; 1 << 16] = [const { AtomicPtr::new(null_mut()) }; 1 << 16];
-
-#[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
-
-struct Allocator;
 
 #[inline]
 fn is_kept(layout: Layout) -> bool {
@@ -36,7 +30,7 @@ fn replace(block: *mut u8, old: *mut u8, new: *mut u8) {
 }
 
 #[inline]
-fn keep(block: *mut u8, layout: Layout) -> *mut u8 {
+pub(super) fn keep(block: *mut u8, layout: Layout) -> *mut u8 {
     if is_kept(layout) {
         replace(block, null_mut(), block);
     }
@@ -44,39 +38,9 @@ fn keep(block: *mut u8, layout: Layout) -> *mut u8 {
 }
 
 #[inline]
-fn forget(block: *mut u8, layout: Layout) -> *mut u8 {
+pub(super) fn forget(block: *mut u8, layout: Layout) -> *mut u8 {
     if is_kept(layout) {
         replace(block, block, null_mut());
     }
     block
-}
-
-// SAFETY: every call goes to the system's allocator, with the caller's promises.
-unsafe impl GlobalAlloc for Allocator {
-    #[inline]
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as above.
-        keep(unsafe { System.alloc(layout) }, layout)
-    }
-
-    #[inline]
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: as above.
-        keep(unsafe { System.alloc_zeroed(layout) }, layout)
-    }
-
-    #[inline]
-    unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        // SAFETY: as above.
-        keep(
-            unsafe { System.realloc(forget(block, layout), layout, size) },
-            layout,
-        )
-    }
-
-    #[inline]
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(forget(block, layout), layout) }
-    }
 }
