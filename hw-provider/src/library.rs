@@ -3,7 +3,8 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::c_void,
+    ffi::{CStr, OsStr, c_void},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     ptr, slice,
 };
@@ -53,6 +54,10 @@ impl Library {
             })
         };
 
+        if is_borrowed(find("urma_init"), &path) {
+            let reason = format!("{} looks like {PLUG_IN}", path.display());
+            return Err(Error::invalid(reason));
+        }
         // The oldest ABI's functions are common to all, and are enough to measure.
         let shown = path.display();
         let probe = as_abi(Abi::V25_12).map_err(|missing| {
@@ -159,6 +164,22 @@ pub(crate) fn unknown_abi(path: &Path, why: &str) -> Error {
 
 const PLUG_IN: &str = "a provider plug-in, which liburma loads itself; put it in the folder \
     urma/ beside a liburma.so.0, and name that library";
+
+/// Whether the function is not in the file at `path`, but in a library that it is linked to.
+fn is_borrowed(function: *mut c_void, path: &Path) -> bool {
+    // SAFETY: all zeros are a valid `Dl_info`, and a success leaves a C string in it.
+    let holder = unsafe {
+        let mut info = std::mem::zeroed();
+        (libc::dladdr(function, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))
+    };
+    let holder = holder.map(|name| Path::new(OsStr::from_bytes(name.to_bytes())));
+    // A bare name is one that the loader has searched for.
+    let named = Some(path).filter(|path| path.components().count() > 1);
+    match [holder, named].map(|file| file?.canonicalize().ok()) {
+        [Some(holder), Some(named)] => holder != named,
+        _ => false,
+    }
+}
 
 fn open(path: Option<&Path>) -> Result<(PathBuf, Handle)> {
     let candidates = path.map_or(SONAMES.map(Path::new).to_vec(), |path| vec![path]);

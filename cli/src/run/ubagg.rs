@@ -36,7 +36,9 @@ pub(super) fn install(liburma: &Path, run: &Path) -> io::Result<()> {
         }
     };
     note(&format!("{} is {}", topology.name, provider.display()));
-    symlink(provider, run.join("lib/urma").join(NAME))?;
+    symlink(&provider, run.join("lib/urma").join(NAME))?;
+    // A program that calls `urma_write_affinity` is linked to it.
+    symlink(provider, run.join("lib").join(format!("{NAME}.0")))?;
     let folder = run.join("ubagg");
     fs::create_dir(&folder)?;
     // A process of the run may change its user.

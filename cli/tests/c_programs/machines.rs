@@ -41,11 +41,18 @@ fn a_script_reads_sysfs_and_each_process_sees_its_own_settings() {
 fn a_bonding_device_has_its_controls_blobs_affinity_and_paths() {
     let sdk = Sdk::new(Abi::Current);
     let program = sdk.program("bonding");
-    for case in ["controls", "blobs", "restrictions", "affinity", "paths"] {
+    for case in ["controls", "blobs", "affinity", "paths"] {
         succeed(
             urma(&["run", "--machine", "bonding", "--"])
                 .arg(&program)
                 .arg(case),
         );
     }
+}
+
+#[test]
+fn a_bonding_device_has_upstreams_restrictions() {
+    let sdk = Sdk::new(Abi::Current);
+    let program = sdk.program("bonding_restrictions");
+    succeed(urma(&["run", "--machine", "bonding", "--"]).arg(program));
 }

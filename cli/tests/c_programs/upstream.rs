@@ -43,7 +43,7 @@ fn our_bonding_device_does_what_upstreams_does() {
     let alone = folder.path().join("liburma.so.0");
     fs::copy(&liburma, &alone).unwrap();
     let sdk = Sdk::new(Abi::Current);
-    let program = sdk.program("bonding");
+    let program = sdk.program("bonding_restrictions");
 
     let devices = [
         (&liburma, "liburma_ubagg.so\n", "theirs.json"),
@@ -60,7 +60,7 @@ fn our_bonding_device_does_what_upstreams_does() {
         };
         let ping = succeed(run().args(["--", URMA, "ping", "--provider", "hw"]));
         assert!(text(&ping.stderr).contains(device), "it is not {device}");
-        succeed(run().arg("--").arg(&program).arg("restrictions"));
+        succeed(run().arg("--").arg(&program));
         passes(run(), Abi::Current, &["--report", report]);
     }
     let mut compare = urma(&["conformance", "--compare", "theirs.json", "ours.json"]);

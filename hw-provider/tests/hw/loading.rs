@@ -67,8 +67,10 @@ fn provider_plug_in_is_explained() {
     let registers = "int urma_register_provider_ops(void *);
         __attribute__((constructor)) static void load(void) { urma_register_provider_ops(0); }";
     let beside = format!("-L{}", liburma.path.parent().unwrap().display());
+    let found = format!("-Wl,--no-as-needed,{}", liburma.path.display());
     for (name, source, flags) in [
-        ("unlinked", registers, &[][..]),
+        ("found", registers, &[&*found][..]),
+        ("unlinked", registers, &[]),
         ("linked", registers, &[&*beside, "-l:liburma.so.0"]),
         ("late", "int looks_liburma_up_itself;", &[]),
     ] {

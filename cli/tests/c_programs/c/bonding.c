@@ -4,7 +4,6 @@
 #include <poll.h>
 
 #include <soft_urma.h>
-#include <urma_provider.h>
 #include <urma_ubagg.h>
 #include <uvs_api.h>
 
@@ -139,53 +138,6 @@ static void blobs(void)
     CHECK(words[0] == 77 && cr.local_id == a.jetty->jetty_id.id && cr.user_data && cr.user_data != (uintptr_t)a.jetty);
 }
 
-/* What the hardware provider hides from the conformance suite. It holds on UMDK's own device too. */
-static void restrictions(void)
-{
-    end_t e = open_end(BONDP_BONDING_MODE_STANDALONE, NULL, 0);
-    CHECK(e.ctx->ops->query_jfr && !e.ctx->ops->query_jetty && !e.ctx->ops->create_notifier);
-    CHECK(urma_delete_jfce(e.jfce) == URMA_FAIL);
-    CHECK(urma_delete_jfc(e.jfc) == URMA_EAGAIN && urma_delete_jfr(e.jfr) == URMA_EAGAIN);
-    urma_jfr_attr_t attr = {.state = 77, .rx_threshold = 77};
-    OK(urma_query_jfr(e.jfr, &(urma_jfr_cfg_t){0}, &attr));
-    CHECK(attr.state == 77 && attr.rx_threshold == 0);
-    CHECK(urma_rearm_jfc(urma_create_jfc(e.ctx, &(urma_jfc_cfg_t){.depth = 16}), false) == URMA_EINVAL);
-
-    urma_jfr_t *jfr = urma_create_jfr(e.ctx, &(urma_jfr_cfg_t){
-        .depth = DEPTH, .trans_mode = URMA_TM_RC, .max_sge = 1, .jfc = e.jfc});
-    urma_jetty_t *jetty = urma_create_jetty(e.ctx, &(urma_jetty_cfg_t){
-        .flag.bs.share_jfr = 1, .jfs_cfg = send_cfg(e.jfc, URMA_TM_RC), .shared.jfr = jfr});
-    CHECK(jetty);
-    urma_rjetty_t itself = {.jetty_id = jetty->jetty_id, .trans_mode = URMA_TM_RC, .type = URMA_JETTY};
-    rig_t r = {.peer = urma_import_jetty(e.ctx, &itself, &token)};
-    CHECK(r.peer && (r.remote = urma_import_seg(e.ctx, &e.seg->seg, &token, 0, reading_and_writing)));
-    OK(urma_bind_jetty(jetty, r.peer));
-
-    /* A request needs its target even on RC, and a NOP refuses its whole list. */
-    urma_sge_t dst = word(0, r.remote), src = word(1, e.seg);
-    urma_jfs_wr_t wr = write_wr(&r, &dst, &src), nop = {.opcode = URMA_OPC_NOP, .tjetty = r.peer}, *bad;
-    wr.tjetty = NULL;
-    CHECK(urma_post_jetty_send_wr(jetty, &wr, &bad) == URMA_EINVAL);
-    wr.tjetty = r.peer;
-    wr.next = &nop;
-    CHECK(urma_post_jetty_send_wr(jetty, &wr, &bad) == URMA_EINVAL);
-    wr.next = NULL;
-    wr.user_ctx = 5;
-    OK(urma_rearm_jfc(e.jfc, false));
-    OK(urma_post_jetty_send_wr(jetty, &wr, &bad));
-    urma_jfc_t *rung;
-    CHECK(urma_wait_jfc(e.jfce, 1, 120000, &rung) == 1 && rung == e.jfc && record(&e).user_ctx == 5);
-
-    /* The binding outlives its import, and the event needs no acknowledgement. */
-    OK(urma_unimport_jetty(r.peer));
-    OK(urma_unbind_jetty(jetty));
-    OK(urma_delete_jetty(jetty));
-    OK(urma_delete_jetty(e.jetty));
-    OK(urma_delete_jfr(jfr));
-    OK(urma_delete_jfr(e.jfr));
-    OK(urma_delete_jfc(e.jfc));
-}
-
 /* With one die down and no failover, only a WRITE that is steered to the other arrives. */
 static void affinity(void)
 {
@@ -238,4 +190,4 @@ static void paths(void)
     free(map);
 }
 
-MAIN(CASE(controls), CASE(blobs), CASE(restrictions), CASE(affinity), CASE(paths))
+MAIN(CASE(controls), CASE(blobs), CASE(affinity), CASE(paths))
