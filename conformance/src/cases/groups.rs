@@ -199,9 +199,11 @@ fn delivery(c: &mut Catalog) {
         let group = Group::new(t, GroupPolicy::HashHint)?;
         let (member, a) = (group.member()?, group.sender(t, Token(!group.token.0))?);
         member.listen(1)?;
+        // A device may leave rubbish in a posted receive (POST-9).
+        let lent = member.scratch.read(0, member.scratch.len() as u32);
         a.tell(1)?;
         a.errs(1)?;
-        member.scratch.untouched()
+        member.scratch.holds(&[(0, &lent)])
     });
     c.portable("message_to_an_empty_group_raises_an_event", "GRP-5", |t| {
         let group = Group::new(t, GroupPolicy::HashHint)?;

@@ -141,7 +141,7 @@ fn lengths(c: &mut Catalog) {
         scene.post_receive()?;
         scene.post()?;
         scene.a.sent(REQUEST)?;
-        scene.inbox.untouched()
+        scene.receive_is_unused(&[])
     });
     for mode in [Mode::Um, Mode::UmJfs] {
         c.pick(

@@ -7,6 +7,7 @@ macro_rules! tests {
     };
 }
 
+mod checked;
 mod isolation;
 mod mutants;
 mod reports;
@@ -79,6 +80,7 @@ fn main() -> ExitCode {
     ] {
         trials.extend(suite.trials(prefix).unwrap());
     }
+    trials.extend(checked::trials());
     trials.extend(simulated::trials());
     let trials = trials.into_iter().map(spare_unoptimised).collect();
     let mut arguments = Arguments::from_args();

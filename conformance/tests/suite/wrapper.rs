@@ -44,10 +44,11 @@ pub(crate) enum Flaw {
 }
 
 pub(crate) fn flawed(flaw: Flaw) -> Arc<dyn Provider> {
-    Arc::new(Wrapped(Flawed {
-        inner: crate::soft(&[]),
-        flaw,
-    }))
+    with_flaw(crate::soft(&[]), flaw)
+}
+
+pub(crate) fn with_flaw(inner: Arc<dyn Provider>, flaw: Flaw) -> Arc<dyn Provider> {
+    Arc::new(Wrapped(Flawed { inner, flaw }))
 }
 
 struct Flawed {

@@ -1,5 +1,7 @@
 //! One request of any kind, with all the memory that it could touch.
 
+use std::cell::RefCell;
+
 use super::verb::{Verb, native};
 use crate::cases::prelude::*;
 
@@ -32,6 +34,8 @@ pub(crate) struct Scene {
     pub(crate) compare: u128,
     pub(crate) operand: u128,
     old: u128,
+    /// What the room held once its receive was posted, for a device may leave rubbish there (POST-9).
+    lent_room: RefCell<Vec<u8>>,
 }
 
 impl Scene {
@@ -65,6 +69,7 @@ impl Scene {
             compare: 0,
             operand: 0,
             old: 0,
+            lent_room: RefCell::default(),
         };
         // Every byte differs, and sums and differences carry but do not wrap.
         let unused = 128 - 8 * verb.width().unwrap_or(16);
@@ -143,7 +148,20 @@ impl Scene {
     }
 
     pub(crate) fn post_receive(&self) -> Result<(), ListError> {
-        self.b.recv(&sges(&self.inbox, &self.room), RECEIVE)
+        self.b.recv(&sges(&self.inbox, &self.room), RECEIVE)?;
+        let read = |&(offset, len): &(i64, u32)| self.inbox.read(offset, len);
+        (self.lent_room).replace(self.room.iter().flat_map(read).collect());
+        Ok(())
+    }
+
+    /// The inbox holds `changes`, and nothing has been stored into a receive since its post.
+    #[track_caller]
+    pub(crate) fn receive_is_unused(&self, changes: &[(i64, &[u8])]) -> Check {
+        let lent = self.lent_room.borrow();
+        let while_posted = [&scattered(&self.room, &lent), changes].concat();
+        self.inbox
+            .holds(&while_posted)
+            .or(self.inbox.holds(changes))
     }
 
     /// Posts the request and waits until it has succeeded.
@@ -235,10 +253,10 @@ impl Scene {
         }
         match self.verb {
             // Whether WRITE_NOTIFY consumes a receive is open (OP-9).
-            Verb::WriteNotify => self.inbox.holds(&[(8, &IMMEDIATE.to_ne_bytes())])?,
+            Verb::WriteNotify => self.receive_is_unused(&[(8, &IMMEDIATE.to_ne_bytes())])?,
             // So is what WRITE_IMM does to its receive (CR-7).
             _ if record.is_some() => self.b.quiet()?,
-            _ => self.inbox.untouched().and_then(|()| self.b.quiet())?,
+            _ => self.receive_is_unused(&[]).and_then(|()| self.b.quiet())?,
         }
         self.a.quiet()
     }
@@ -280,7 +298,7 @@ impl Scene {
 
     pub(crate) fn changed_nothing(&self) -> Check {
         self.theirs.untouched()?;
-        self.inbox.untouched()?;
+        self.receive_is_unused(&[])?;
         self.local.untouched()?;
         while let Some(cr) = self.b.node.poll(self.b.recv_jfc)? {
             ensure!(
