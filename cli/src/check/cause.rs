@@ -6,6 +6,12 @@ use urma::soft::check::Kind;
 
 /// A seed does not fix the timing of threads and sockets, so one run of an experiment says little.
 const TRIES: u64 = 3;
+/// Each of these makes one request late, so it fails whatever `late_start` fails.
+const OVERTAKING: [Kind; 3] = [
+    Kind::RequestOrder,
+    Kind::OrderAcrossTargets,
+    Kind::FenceSkipsWrites,
+];
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Cause {
@@ -45,6 +51,9 @@ pub(super) fn find(
             if fails(seed, &[freedom])? {
                 guilty.push(freedom);
             }
+        }
+        if guilty.contains(&Kind::LateStart) {
+            guilty.retain(|freedom| !OVERTAKING.contains(freedom));
         }
         if !guilty.is_empty() {
             return Some(Cause::EachOf(guilty));
@@ -121,6 +130,12 @@ mod tests {
     fn a_freedom_is_named_even_if_it_shows_with_a_later_seed_only() {
         let late = |seed, freedoms: &[Kind]| seed == 9 && freedoms.contains(&LateStart);
         assert_eq!(cause(late), Cause::EachOf(vec![LateStart]));
+    }
+
+    #[test]
+    fn order_is_not_blamed_where_a_late_start_is_enough() {
+        let held = |_, freedoms: &[Kind]| freedoms.iter().any(|&it| it != ByteOrder);
+        assert_eq!(cause(held), Cause::EachOf(vec![LateStart]));
     }
 
     #[test]
