@@ -9,6 +9,7 @@ use std::process::{Command, ExitCode, Stdio};
 
 use anyhow::{Context, Result};
 use urma::Options;
+use urma::soft::check::Level;
 
 use super::child::Signals;
 use super::counters;
@@ -16,6 +17,8 @@ use super::findings;
 use super::folder::{LIVE, SUMMED};
 use super::report::Report;
 use super::stage::{self, Stage};
+
+const PERTURB: &str = "MALLOC_PERTURB_";
 
 /// What to run, and on which library.
 #[derive(clap::Args)]
@@ -57,6 +60,12 @@ impl Launch {
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).envs(stage.variables()?);
         command.envs(variables.iter().cloned());
+        let config = Options::from_env()?.soft;
+        // glibc then overwrites a block as it is freed, so that a buffer in flight is seen to change.
+        // With this value it hands out zeros, which break no program.
+        if config.check != Level::Off && std::env::var_os(PERTURB).is_none() {
+            command.env(PERTURB, "255");
+        }
         if purpose == Purpose::Experiment {
             command.stdout(Stdio::null()).stderr(Stdio::null());
             command.env_remove("SOFT_URMA_PCAP");
@@ -73,7 +82,7 @@ impl Launch {
             findings::pass_on(stage.dir())
                 .context("cannot tell the enclosing run of the findings")?;
         }
-        let report = Report::read(stage.dir(), status, &Options::from_env()?.soft.allow);
+        let report = Report::read(stage.dir(), status, &config.allow);
         report
             .map(Ok)
             .context("cannot read what the run's processes reported")

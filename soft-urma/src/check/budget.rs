@@ -15,7 +15,7 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub(super) fn new(burst: Duration, is_limited: bool) -> Self {
+    fn new(burst: Duration, is_limited: bool) -> Self {
         Self {
             credit: burst,
             burst,
@@ -43,6 +43,29 @@ impl Budget {
         if self.updated.is_some() {
             self.credit = self.credit.saturating_sub(cost);
             self.is_saving = self.credit.is_zero();
+        }
+    }
+}
+
+/// Keeps a reserve for the first calls from each place in the program, so that code which runs
+/// behind a long stream is checked as closely as the program's start.
+pub(super) struct Budgets {
+    usual: Budget,
+    reserve: Budget,
+}
+
+impl Budgets {
+    pub(super) fn new(burst: Duration, is_limited: bool) -> Self {
+        Self {
+            usual: Budget::new(burst, is_limited),
+            reserve: Budget::new(burst, is_limited),
+        }
+    }
+
+    pub(super) fn for_place(&mut self, is_new: bool) -> &mut Budget {
+        match is_new {
+            true => &mut self.reserve,
+            false => &mut self.usual,
         }
     }
 }

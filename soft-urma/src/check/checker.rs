@@ -9,7 +9,7 @@ use urma_provider_api::{ContextTag, DeviceAttr, Ops};
 
 use super::context::{Checked, Setup};
 use super::fork::OpenContext;
-use super::freedoms::Freedoms;
+use super::freedoms::{Freedoms, Newcomers};
 use super::journal::Journal;
 use super::memory::Memory;
 use crate::observe;
@@ -19,6 +19,7 @@ use crate::sync::global::{AtomicU64, Mutex};
 pub(crate) struct Checker {
     journal: Journal,
     memory: Arc<Memory>,
+    newcomers: Newcomers,
     next_seed: AtomicU64,
     is_real: bool,
     open: Mutex<FxHashMap<ContextTag, Arc<OpenContext>>>,
@@ -44,10 +45,11 @@ impl Checker {
         });
         // Runs with neighbouring seeds must not share the seeds of their contexts.
         let seed = seed.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let pauses = Freedoms::new(journal.clone(), seed);
+        let pauses = Freedoms::new(journal.clone(), seed, Newcomers::default());
         Some(Self {
             journal: journal.clone(),
             memory: Arc::new(Memory::new(journal.clone(), pauses)),
+            newcomers: Newcomers::default(),
             next_seed: AtomicU64::new(seed.wrapping_add(1)),
             is_real,
             open: Mutex::default(),
@@ -57,7 +59,7 @@ impl Checker {
     /// New dice, for an engine.
     pub(crate) fn freedoms(&self) -> Freedoms {
         let seed = self.next_seed.fetch_add(1, Relaxed);
-        Freedoms::new(self.journal.clone(), seed)
+        Freedoms::new(self.journal.clone(), seed, self.newcomers.clone())
     }
 
     /// The context as the program gets it.
@@ -71,6 +73,7 @@ impl Checker {
             journal: self.journal.clone(),
             memory: self.memory.clone(),
             freedoms: self.freedoms(),
+            newcomers: self.newcomers.clone(),
             is_real: self.is_real,
         };
         Arc::new(Wrapped(Checked::new(context, device, setup)))

@@ -1,11 +1,14 @@
 //! The dice of a context: whether, and how far, to take each freedom.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::budget::Budget;
+use super::budget::Budgets;
 use super::journal::Journal;
 use super::table::Kind;
 use crate::time::Instant;
@@ -16,18 +19,37 @@ const SHORTEST_DELAY: Duration = Duration::from_micros(40);
 /// A program's first requests are delayed the longest. Later ones share what is earned.
 const DELAY_BURST: Duration = Duration::from_millis(128);
 
+/// How many of the requests that are about to start come from a new place in the program.
+#[derive(Clone, Default)]
+pub(super) struct Newcomers(Arc<AtomicUsize>);
+
+impl Newcomers {
+    pub(super) fn announce(&self, count: usize) {
+        self.0.fetch_max(count, Relaxed);
+    }
+
+    fn take_one(&self) -> bool {
+        (self
+            .0
+            .fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1)))
+        .is_ok()
+    }
+}
+
 pub(crate) struct Freedoms {
     journal: Journal,
     rng: SmallRng,
-    delays: Budget,
+    delays: Budgets,
+    newcomers: Newcomers,
 }
 
 impl Freedoms {
-    pub(super) fn new(journal: Journal, seed: u64) -> Self {
+    pub(super) fn new(journal: Journal, seed: u64, newcomers: Newcomers) -> Self {
         Self {
             journal,
             rng: SmallRng::seed_from_u64(seed),
-            delays: Budget::new(DELAY_BURST, true),
+            delays: Budgets::new(DELAY_BURST, true),
+            newcomers,
         }
     }
 
@@ -56,7 +78,9 @@ impl Freedoms {
 
     /// For how long to hold something back, `eighths` times in eight.
     pub(crate) fn delay(&mut self, freedom: Kind, eighths: u32, now: Instant) -> Option<Duration> {
-        let longest = self.delays.available(now.since(Instant::START)) / 32;
+        let is_new = self.newcomers.take_one();
+        let budget = self.delays.for_place(is_new);
+        let longest = budget.available(now.since(Instant::START)) / 32;
         if longest < SHORTEST_DELAY || !self.take(freedom, eighths) {
             return None;
         }
@@ -67,7 +91,7 @@ impl Freedoms {
             longest
         };
         let delay = longest.min(LONGEST_DELAY) * self.rng.random_range(16..=64) / 64;
-        self.delays.spend(delay);
+        self.delays.for_place(is_new).spend(delay);
         Some(delay)
     }
 }

@@ -11,7 +11,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use tracing::subscriber::NoSubscriber;
+use urma_provider_api::QueueHandle;
 
 use super::finding::{Call, Finding};
 use super::level::Level;
@@ -40,6 +42,8 @@ struct Shared {
     counts: [AtomicU64; Kind::ALL.len()],
     live: LiveCounts,
     noted: Mutex<Vec<Noted>>,
+    /// Where each send queue last posted a message, for what is found long after a post.
+    senders: Mutex<FxHashMap<QueueHandle, Stack>>,
     has_news: AtomicBool,
     /// Locked before `noted`.
     written: Mutex<Written>,
@@ -70,6 +74,7 @@ impl Journal {
             counts: [const { AtomicU64::new(0) }; Kind::ALL.len()],
             live,
             noted: Mutex::default(),
+            senders: Mutex::default(),
             has_news: AtomicBool::new(false),
             written: Mutex::default(),
         }))
@@ -115,6 +120,22 @@ impl Journal {
     pub(crate) fn note(&self, kind: Kind, message: Arguments<'_>) {
         let stack = self.is_checking().then(Stack::capture);
         self.note_calls(kind, message, &[("called", stack.as_ref())]);
+    }
+
+    /// As [`note`](Self::note), for a message that `queue` has in flight.
+    #[cold]
+    pub(crate) fn note_of_message(&self, kind: Kind, queue: QueueHandle, message: Arguments<'_>) {
+        let stack = self.0.senders.lock().get(&queue).cloned();
+        let role = "the queue's latest message was posted";
+        self.note_calls(kind, message, &[(role, stack.as_ref())]);
+    }
+
+    pub(super) fn remember_sender(&self, queue: QueueHandle, posted: &Stack) {
+        self.0.senders.lock().insert(queue, posted.clone());
+    }
+
+    pub(super) fn forget_sender(&self, queue: QueueHandle) {
+        self.0.senders.lock().remove(&queue);
     }
 
     /// Notes a finding with the calls that led to it. The first one tells repeats apart.

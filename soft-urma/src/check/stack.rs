@@ -20,6 +20,15 @@ const OUR_CRATES: [&str; 5] = [
     "urma_provider_api::",
 ];
 
+/// How Rust's own frames are known in a build without debug information.
+const RUNTIME_MODULES: [&str; 5] = [
+    "core::ops::function::",
+    "std::sys::backtrace::",
+    "std::thread::lifecycle::",
+    "test::__rust_begin_short_backtrace",
+    "test::run_test",
+];
+
 /// Return addresses, from the innermost.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Stack(Arc<[usize]>);
@@ -75,30 +84,60 @@ impl Stack {
 /// The stacks of recent calls. Unwinding takes as long as ten requests, and programs post from few
 /// places, so a stack is known again by its depth and the return addresses that lie on it.
 #[derive(Default)]
-pub(super) struct StackCache(Vec<Cached>);
+pub(super) struct StackCache {
+    cached: Vec<Cached>,
+    unwound: usize,
+}
+
+/// Where a call comes from.
+pub(super) struct Place {
+    pub(super) stack: Stack,
+    /// It has made only a few calls so far.
+    pub(super) is_new: bool,
+}
 
 struct Cached {
     depth: usize,
     /// Where each return address lay, and what it was, from the innermost.
     returns: Vec<(usize, usize)>,
     stack: Stack,
+    calls: u32,
 }
 
 impl StackCache {
-    const SIZE: usize = 32;
+    const SIZE: usize = 64;
+    const CALLS_WHILE_NEW: u32 = 20;
+    /// A program whose stacks never repeat, or cannot be cached, has no new places beyond these.
+    const MAX_NEW: usize = 4096;
 
-    #[inline(never)]
     pub(super) fn capture(&mut self) -> Stack {
+        self.place(true)
+            .map_or_else(Stack::capture, |place| place.stack)
+    }
+
+    /// The caller's place, if it is new or `even_if_old`.
+    #[inline(never)]
+    pub(super) fn place(&mut self, even_if_old: bool) -> Option<Place> {
         let marker = 0_u8;
         let depth = std::ptr::from_ref(std::hint::black_box(&marker)).addr();
         // SAFETY: the depth is the same, so the first word is in this frame. Each return address
         // that matches names the function whose frame holds the next word.
         let is_there = |&(at, address): &(usize, usize)| unsafe { stack_word(at) } == address;
         let is_current =
-            |cached: &&Cached| cached.depth == depth && cached.returns.iter().all(is_there);
-        if let Some(cached) = self.0.iter().find(is_current) {
-            return cached.stack.clone();
+            |cached: &&mut Cached| cached.depth == depth && cached.returns.iter().all(is_there);
+        let may_be_new = self.unwound < Self::MAX_NEW;
+        if let Some(cached) = self.cached.iter_mut().find(is_current) {
+            cached.calls = cached.calls.saturating_add(1);
+            let is_new = may_be_new && cached.calls <= Self::CALLS_WHILE_NEW;
+            return (is_new || even_if_old).then(|| Place {
+                stack: cached.stack.clone(),
+                is_new,
+            });
         }
+        if !may_be_new && !even_if_old {
+            return None;
+        }
+        self.unwound += 1;
 
         let (mut addresses, mut returns, mut below) = (Vec::new(), Vec::new(), depth);
         backtrace::trace(|frame| {
@@ -110,23 +149,24 @@ impl StackCache {
             }
             addresses.len() < MAX_DEPTH
         });
-        if addresses.is_empty() {
-            return Stack::capture();
+        let (stack, returns) = match addresses.is_empty() {
+            true => (Stack::capture(), None),
+            false => (Stack(addresses.into()), returns.into_iter().collect()),
+        };
+        if let Some(returns) = returns {
+            let cached = Cached {
+                depth,
+                returns,
+                stack: stack.clone(),
+                calls: 1,
+            };
+            self.cached.truncate(Self::SIZE - 1);
+            self.cached.insert(0, cached);
         }
-        let stack = Stack(addresses.into());
-        if let Some(returns) = returns.into_iter().collect() {
-            self.0.truncate(Self::SIZE - 1);
-            let stack = stack.clone();
-            self.0.insert(
-                0,
-                Cached {
-                    depth,
-                    returns,
-                    stack,
-                },
-            );
-        }
-        stack
+        Some(Place {
+            stack,
+            is_new: may_be_new,
+        })
     }
 }
 
@@ -191,8 +231,12 @@ fn is_command(path: &str) -> bool {
 
 /// Rust's standard library, which starts threads and tests.
 fn is_runtime(frame: &Frame) -> bool {
-    let file = frame.place.as_ref().map_or("", |(file, _)| file);
-    file.starts_with("/rustc/") || frame.function == "__rust_try"
+    let path = frame.function.trim_start_matches('<');
+    match &frame.place {
+        _ if path == "__rust_try" => true,
+        Some((file, _)) => file.starts_with("/rustc/"),
+        None => RUNTIME_MODULES.iter().any(|name| path.starts_with(name)),
+    }
 }
 
 /// An executable or a shared library.
@@ -228,6 +272,13 @@ mod tests {
     #[inline(never)]
     fn helper(cache: &mut StackCache) -> Stack {
         std::hint::black_box(cache.capture())
+    }
+
+    #[test]
+    fn a_place_is_new_for_its_first_calls_only() {
+        let mut cache = StackCache::default();
+        let mut count_new = || (0..100).filter(|_| cache.place(false).is_some()).count();
+        assert_eq!([count_new(), count_new()], [20, 20]);
     }
 
     #[test]

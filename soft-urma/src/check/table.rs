@@ -239,6 +239,12 @@ table! {
     BondMsnWindow: Hazard "bond_msn_window" "BOND-7"
         "UMDK's receiver would drop a message, 4,096 requests after its sender's queue posted one that it never saw"
         "Send only messages, and to one target, on that queue; or turn MSNs off";
+    PossibleConflict: Hazard "possible_conflict" "ORD-1"
+        "Requests of one queue touch the same remote bytes with no order, but come from two threads, or with a pause in which the target may have told of the first"
+        "Unless the order does not matter, post the first as RELAX and the second as STRONG, or wait for the first one's record";
+    ReliesOnEndlessRetries: Hazard "relies_on_endless_retries" "RNR-2"
+        "A message finds no receive eight times running; on UB an `rnr_retry` of 7 may mean seven, and not for ever"
+        "Post receives before the peer may send, or count them as credits, or raise `min_rnr_timer`";
 }
 
 impl Kind {

@@ -3,6 +3,8 @@
 use std::fmt::Arguments;
 use std::sync::Arc;
 
+use urma_provider_api::QueueHandle;
+
 use crate::check::{Freedoms, Journal, Kind};
 use crate::counters::Tally;
 use crate::observe::{DeferredLog, LogLimit};
@@ -75,6 +77,14 @@ impl Report {
         if (self.log.journal()).is_some_and(|journal| !journal.allows(kind)) {
             self.tally.count_finding(kind);
             self.log.add_finding(kind, message);
+        }
+    }
+
+    /// Under checking, reports a hazard of a message that `queue` has in flight.
+    #[cold]
+    pub(super) fn found_of_message(&self, kind: Kind, queue: QueueHandle, message: Arguments<'_>) {
+        if let Some(journal) = self.log.journal().filter(|_| self.is_checking()) {
+            journal.note_of_message(kind, queue, message);
         }
     }
 

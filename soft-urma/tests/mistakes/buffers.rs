@@ -267,3 +267,54 @@ fn a_write_conflicts_with_a_read_or_an_atomic_and_those_not_with_their_like() {
         pair.a.take(4);
     });
 }
+
+#[test]
+fn a_conflict_is_only_a_hazard_if_the_target_may_have_told_of_the_first_write() {
+    for how in [UNSIGNALLED, UNSIGNALLED.with(WrFlags::INLINE)] {
+        finds(&[Kind::PossibleConflict], |pair| {
+            for value in 1..=40 {
+                let slot = 8 * usize::from(value);
+                pair.a.memory.fill(slot..slot + 8, value);
+                pair.write(slot..slot + 8, 0, how);
+                pair.wait_until(|| pair.b.memory.holds(0..8, value));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_pause_excuses_no_conflict_with_a_read() {
+    finds(&[Kind::UnorderedConflict], |pair| {
+        pair.read(64..72, 0, PLAIN);
+        pair.network.advance(std::time::Duration::from_secs(1));
+        pair.write(0..8, 0, PLAIN);
+    });
+}
+
+#[test]
+fn a_conflict_between_two_threads_is_only_a_hazard() {
+    finds(&[Kind::PossibleConflict], |pair| {
+        let (host, target, src) = (&pair.a, pair.target, pair.at(0));
+        let dst = &[host.sge(&(64..72))];
+        std::thread::scope(|scope| {
+            scope.spawn(|| host.post(Op::Read { src, dst }, target, PLAIN).unwrap());
+        });
+        pair.write(0..8, 0, PLAIN);
+    });
+}
+
+#[test]
+fn a_source_that_changes_before_it_is_read_needs_no_record_to_be_found() {
+    let is_found = |&seed: &u64| {
+        let pair = Plan::new(seed).start();
+        pair.write(0..8, 0, UNSIGNALLED);
+        pair.a.memory.fill(0..8, 1);
+        pair.network.advance(std::time::Duration::from_secs(1));
+        assert_eq!(
+            pair.found() == [Kind::SourceChanged],
+            pair.b.memory.holds(0..8, 1)
+        );
+        !pair.found().is_empty()
+    };
+    assert!((0..20).filter(is_found).count() >= 15);
+}

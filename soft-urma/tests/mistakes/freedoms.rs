@@ -145,10 +145,16 @@ fn with_outorder_comp_a_record_vouches_for_no_other_request() {
         flags: JfsFlags::OUTORDER_COMP,
         ..Plan::new(0)
     };
-    shows(Kind::SendRecordOrder, plan.clone(), |pair| {
-        (0..2).for_each(|slot| pair.write(0..8, 8 * slot, PLAIN.numbered(slot as u64)));
-        pair.a.next().user_ctx != 0
-    });
+    for mode in [TransMode::Rm, TransMode::Rc] {
+        let plan = Plan {
+            mode,
+            ..plan.clone()
+        };
+        shows(Kind::SendRecordOrder, plan, |pair| {
+            (0..2).for_each(|slot| pair.write(0..8, 8 * slot, PLAIN.numbered(slot as u64)));
+            pair.a.next().user_ctx != 0
+        });
+    }
     // Each record frees a slot, in whatever order they come.
     finds_with(plan, &[], |pair| {
         let mut ended = Vec::new();
@@ -176,6 +182,25 @@ fn a_source_is_read_late() {
         pair.a.take(1);
         !pair.b.memory.holds(0..8, 0)
     });
+}
+
+#[test]
+fn a_request_from_a_new_place_is_held_as_long_behind_a_stream_as_at_the_start() {
+    let plan = Plan {
+        mode: TransMode::Rc,
+        ..Plan::new(0)
+    };
+    let late = failures(&plan, |pair| {
+        for _ in 0..30 {
+            (0..32).for_each(|_| pair.write(0..8, 0, PLAIN));
+            pair.a.take(32);
+        }
+        pair.a.memory.fill(8..16, 1);
+        pair.write(8..16, 8, PLAIN);
+        pair.network.advance(Duration::from_micros(500));
+        !pair.b.memory.holds(8..16, 1)
+    });
+    assert!(late.len() >= 14, "only with seeds {late:?}");
 }
 
 #[test]

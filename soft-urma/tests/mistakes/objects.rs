@@ -137,6 +137,22 @@ fn eight_rnr_retries_are_too_many() {
 }
 
 #[test]
+fn a_message_that_needs_an_eighth_retry_is_a_hazard() {
+    // The gap between retries is 8 ms.
+    for (milliseconds, expected) in [(40, &[][..]), (100, &[Kind::ReliesOnEndlessRetries])] {
+        finds(expected, |pair| {
+            pair.send(0..8, PLAIN);
+            (pair.network).advance(std::time::Duration::from_millis(milliseconds));
+            pair.b.receive(0..8, 0);
+            pair.a.take(1);
+            for finding in pair.a.provider.findings() {
+                assert!(finding.to_string().contains("Pair::send"), "{finding}");
+            }
+        });
+    }
+}
+
+#[test]
 fn a_jfc_needs_room_for_a_marker_too() {
     for (depth, expected) in [(9, &[][..]), (8, &[Kind::JfcMayOverflow])] {
         finds(expected, |pair| {

@@ -8,7 +8,7 @@ _Thread_local uint8_t *mem;
 
 static urma_transport_mode_t mode(void)
 {
-    return options.rc ? URMA_TM_RC : URMA_TM_RM;
+    return options.rc ? URMA_TM_RC : options.um ? URMA_TM_UM : URMA_TM_RM;
 }
 
 static uint8_t priority_for(bool ctp)
@@ -61,7 +61,8 @@ urma_target_seg_t *enrol(void *start, size_t len)
 urma_rjetty_t rjetty_of(int node)
 {
     return (urma_rjetty_t){.jetty_id = shared->jetty[node], .trans_mode = mode(), .type = URMA_JETTY,
-                           .flag.bs.token_policy = URMA_TOKEN_PLAIN_TEXT, .tp_type = options.ctp ? URMA_CTP : URMA_RTP};
+                           .flag.bs.token_policy = URMA_TOKEN_PLAIN_TEXT,
+                           .tp_type = options.um ? URMA_UTP : options.ctp ? URMA_CTP : URMA_RTP};
 }
 
 urma_target_jetty_t *import_jetty(urma_rjetty_t remote)

@@ -25,6 +25,7 @@ typedef struct {
     bool once;     /* Otherwise the body runs 20 times, with `mem` zeroed before each. */
     bool bare;     /* The body calls open_node and close_node itself. */
     bool rc;       /* Nodes 0 and 1 are bound to each other, in place of RM. */
+    bool um;       /* Likewise in place of RM. */
     bool ctp;      /* In place of RTP. */
     bool outorder; /* Send queues have outorder_comp. */
     bool wrong_priority;

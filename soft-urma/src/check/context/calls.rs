@@ -11,9 +11,9 @@ use urma_provider_api::*;
 use super::objects::Object;
 use super::staging::Stage;
 use super::tracker::Tracker;
-use crate::check::budget::Budget;
+use crate::check::budget::Budgets;
 use crate::check::fork;
-use crate::check::freedoms::Freedoms;
+use crate::check::freedoms::{Freedoms, Newcomers};
 use crate::check::journal::Journal;
 use crate::check::memory::{Memory, Watch};
 use crate::check::request::QueueName;
@@ -30,6 +30,7 @@ pub(in crate::check) struct Setup {
     pub(in crate::check) journal: Journal,
     pub(in crate::check) memory: Arc<Memory>,
     pub(in crate::check) freedoms: Freedoms,
+    pub(in crate::check) newcomers: Newcomers,
     pub(in crate::check) is_real: bool,
 }
 
@@ -50,7 +51,8 @@ impl Checked {
             context: inner.info().tag,
             journal: setup.journal.clone(),
             memory: setup.memory.clone(),
-            budget: Budget::new(WATCH_BURST, setup.is_real),
+            budgets: Budgets::new(WATCH_BURST, setup.is_real),
+            newcomers: setup.newcomers,
         };
         Self {
             tracker: Mutex::new(Tracker::new(stage, device)),
@@ -84,7 +86,7 @@ impl Checked {
             return post(wrs);
         }
         self.memory.note_call();
-        let result = self.tracker.lock().post_sends(queue, wrs, self.age(), post);
+        let result = (self.tracker.lock()).post_sends(queue, wrs, || self.age(), post);
         self.journal.flush();
         result
     }

@@ -11,61 +11,78 @@ use crate::check::table::Kind;
 /// How far back a request is compared.
 const MAX_COMPARED: usize = 256;
 
-/// Compares a new request with those in flight since a peer was last heard from. A peer's message
-/// may be the reply that tells the program of their end.
-pub(super) fn check(queue: &Queue, later: &Watched, loans: &Loans, journal: &Journal) {
-    let Some(remote) = later
-        .request
-        .remote
-        .as_ref()
-        .filter(|_| !later.request.position.is_rc)
-    else {
+/// Reports a request that is in conflict with one in flight.
+pub(super) fn check(queue: &mut Queue, later: &Watched, loans: &Loans, journal: &Journal) {
+    let Some((earlier, bytes)) = find(queue, later, loans) else {
         return;
     };
+    // A target sees nothing of a READ, nor of a WRITE that has not started.
+    let could_be_seen = earlier.summary.label.verb != Verb::Read
+        && !earlier.loans.iter().any(|&(id, _)| loans.is_unread(id));
+    let (earlier, moment) = (earlier.request.clone(), earlier.moment);
+    let (kind, by) = if later.request.order_behind(&earlier) == Order::Disputed {
+        (Kind::FenceOrdersWrites, "only a fence orders them")
+    } else if !moment.is_same_thread(later.moment) {
+        (
+            Kind::PossibleConflict,
+            "nothing orders them; they come from two threads",
+        )
+    } else if could_be_seen && queue.pace.may_have_waited_since(moment) {
+        (
+            Kind::PossibleConflict,
+            "nothing orders them, unless the program waited for a word from the target",
+        )
+    } else {
+        (Kind::UnorderedConflict, "nothing orders them")
+    };
+    let (first, second, bytes) = (earlier.label, later.summary.label, Bytes(&bytes));
+    journal.note_calls(
+        kind,
+        format_args!(
+            "{second} and, before it, {first} both touch {bytes} of their target, and {by}"
+        ),
+        &[later.request.posted(), earlier.posted_earlier()],
+    );
+}
+
+/// Looks among the requests since a peer was last heard from. A peer's message may be the reply
+/// that tells the program of the others' end.
+fn find<'a>(
+    queue: &'a Queue,
+    later: &Watched,
+    loans: &Loans,
+) -> Option<(&'a Watched, Range<usize>)> {
+    let remote = later.request.remote.as_ref();
+    let remote = remote.filter(|_| !later.request.position.is_rc)?;
     let unanswered = queue
         .newest_first()
         .take_while(|earlier| earlier.messages == later.messages);
     for earlier in unanswered.take(MAX_COMPARED) {
-        let Some(other) = earlier
-            .request
-            .remote
-            .as_ref()
-            .filter(|other| other.segment == remote.segment)
-        else {
+        let other = earlier.request.remote.as_ref();
+        let Some(other) = other.filter(|other| other.segment == remote.segment) else {
             continue;
         };
         let bytes = common(&remote.range, &other.range);
-        let kind = match later.request.order_behind(&earlier.request) {
-            _ if bytes.is_empty() => continue,
-            Order::AfterEnd | Order::AtTarget => continue,
-            Order::Disputed => Kind::FenceOrdersWrites,
-            Order::None => Kind::UnorderedConflict,
-        };
+        let order = later.request.order_behind(&earlier.request);
+        if bytes.is_empty() || matches!(order, Order::AfterEnd | Order::AtTarget) {
+            continue;
+        }
         let commutes = match (earlier.summary.label.verb, later.summary.label.verb) {
             (Verb::Read, Verb::Read) | (Verb::Atomic, Verb::Atomic) => true,
             (Verb::Write, Verb::Write) => write_the_same(earlier, later, &bytes, loans),
             _ => false,
         };
         if !commutes {
-            let (first, second) = (earlier.summary.label, later.summary.label);
-            let by = if kind == Kind::UnorderedConflict {
-                "nothing"
-            } else {
-                "only a fence"
-            };
-            return journal.note_calls(
-                kind,
-                format_args!("{second} and, before it, {first} both touch {} of their target, and {by} orders them", Bytes(&bytes)),
-                &[later.request.posted(), earlier.request.posted_earlier()],
-            );
+            return Some((earlier, bytes));
         }
         // Whatever lies further back was compared with that one.
         if bytes == remote.range
             && later.request.position.place_order == earlier.request.position.place_order
         {
-            return;
+            break;
         }
     }
+    None
 }
 
 fn write_the_same(a: &Watched, b: &Watched, remote: &Range<usize>, loans: &Loans) -> bool {

@@ -3,6 +3,7 @@
 mod calls;
 mod conflicts;
 mod objects;
+mod pace;
 mod queue;
 mod staging;
 mod tracker;

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 use urma_provider_api::{Cr, CrStatus, TargetHandle, TargetSegHandle};
 
 use super::objects::Object;
-use crate::check::memory::{LoanId, Loans};
+use super::pace::{Moment, Pace};
+use crate::check::memory::{LoanId, Loans, Memory};
 use crate::check::request::{Label, Request};
 use crate::check::stack::Stack;
 
@@ -39,6 +40,7 @@ pub(super) struct Watched {
     pub(super) inline: Option<Vec<u8>>,
     /// How many messages the context had had at the post.
     pub(super) messages: u64,
+    pub(super) moment: Moment,
 }
 
 struct Ticket {
@@ -59,7 +61,9 @@ pub(super) struct Queue {
     unwatched_tickets: usize,
     /// The last unsignalled request that is not watched, until a later one has had its record.
     unwatched_unsignalled: Option<u64>,
-    is_blind: bool,
+    /// Spans the buffers of the requests in flight that are not watched.
+    unseen: Option<Range<usize>>,
+    pub(super) pace: Pace,
 }
 
 impl Summary {
@@ -90,21 +94,25 @@ impl Queue {
         self.posted + 1
     }
 
-    pub(super) fn is_blind(&self) -> bool {
-        self.is_blind
-    }
-
-    /// Comes before a post of requests that are not watched.
-    pub(super) fn turn_blind(&mut self, loans: &mut Loans) {
-        if !std::mem::replace(&mut self.is_blind, true) {
-            loans.add_blind_queue();
+    /// Comes before the post of a buffer that is not watched.
+    pub(super) fn lose_sight_of(&mut self, buffer: Range<usize>, memory: &Memory) {
+        let span = match &self.unseen {
+            Some(span) => span.start.min(buffer.start)..span.end.max(buffer.end),
+            None => buffer,
+        };
+        if self.unseen.as_ref() != Some(&span) {
+            let mut loans = memory.loans.lock();
+            if let Some(narrower) = self.unseen.replace(span.clone()) {
+                loans.remove_unseen(&narrower);
+            }
+            loans.add_unseen(span);
         }
     }
 
     pub(super) fn regain_sight(&mut self, loans: &mut Loans) {
-        if self.is_blind && self.unwatched_tickets == 0 && self.unwatched_unsignalled.is_none() {
-            self.is_blind = false;
-            loans.remove_blind_queue();
+        let sees_all = self.unwatched_tickets == 0 && self.unwatched_unsignalled.is_none();
+        if let Some(span) = self.unseen.take_if(|_| sees_all) {
+            loans.remove_unseen(&span);
         }
     }
 

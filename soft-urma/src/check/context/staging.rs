@@ -1,5 +1,6 @@
 //! Gets requests ready to be watched, before the engine can touch their buffers.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,11 +9,12 @@ use urma_provider_api::{ContextTag, Sge};
 use super::conflicts;
 use super::objects::Objects;
 use super::queue::{Queue, Summary, Watched};
-use crate::check::budget::Budget;
+use crate::check::budget::Budgets;
+use crate::check::freedoms::Newcomers;
 use crate::check::journal::Journal;
 use crate::check::memory::{self, Memory, Overlap};
 use crate::check::request::{Position, Remote, Request};
-use crate::check::stack::Stack;
+use crate::check::stack::Place;
 
 /// What watching costs, roughly. A fixed price keeps the choice of requests apart from the load.
 const REQUEST_COST: Duration = Duration::from_micros(4);
@@ -40,7 +42,8 @@ pub(super) struct Stage {
     pub(super) context: ContextTag,
     pub(super) journal: Journal,
     pub(super) memory: Arc<Memory>,
-    pub(super) budget: Budget,
+    pub(super) budgets: Budgets,
+    pub(super) newcomers: Newcomers,
 }
 
 impl Stage {
@@ -48,7 +51,7 @@ impl Stage {
     pub(super) fn prepare(
         &mut self,
         draft: Draft<'_>,
-        posted: Option<&Stack>,
+        posted: Option<&Place>,
         queue: &mut Queue,
         objects: &Objects,
     ) -> Staged {
@@ -58,8 +61,8 @@ impl Stage {
             overlap: None,
         };
         let Some(posted) = posted else {
-            if !queue.is_blind() {
-                queue.turn_blind(&mut self.memory.loans.lock());
+            for sge in draft.local.iter().filter(|sge| sge.len > 0) {
+                queue.lose_sight_of(addresses(sge), &self.memory);
             }
             return staged;
         };
@@ -68,7 +71,7 @@ impl Stage {
             label: draft.summary.label,
             position: draft.position,
             remote: draft.remote,
-            posted: posted.clone(),
+            posted: posted.stack.clone(),
         });
         let mut loans = self.memory.loans.lock();
         let mut watched = Watched {
@@ -77,10 +80,11 @@ impl Stage {
             loans: Vec::new(),
             inline: None,
             messages: loans.messages_to(self.context),
+            moment: queue.pace.moment(),
         };
         let mut copied = 0;
         for sge in draft.local.iter().filter(|sge| sge.len > 0) {
-            let range = sge.addr as usize..sge.addr.saturating_add(sge.len.into()) as usize;
+            let range = addresses(sge);
             let watch = sge.seg.and_then(|seg| objects.segments.get(&seg));
             let overlap = if draft.is_inline {
                 loans.share(&request, &range).1
@@ -98,8 +102,8 @@ impl Stage {
         if draft.is_inline && request.remote.is_some() {
             watched.inline = gather(draft.local);
         }
-        self.budget
-            .spend(REQUEST_COST + Duration::from_nanos(copied / BYTES_PER_NANOSECOND));
+        let cost = REQUEST_COST + Duration::from_nanos(copied / BYTES_PER_NANOSECOND);
+        self.budgets.for_place(posted.is_new).spend(cost);
         staged.watched = Some(watched);
         staged
     }
@@ -126,6 +130,10 @@ impl Stage {
             queue.regain_sight(&mut self.memory.loans.lock());
         }
     }
+}
+
+fn addresses(sge: &Sge) -> Range<usize> {
+    sge.addr as usize..sge.addr.saturating_add(sge.len.into()) as usize
 }
 
 fn gather(sges: &[Sge]) -> Option<Vec<u8>> {

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use urma_provider_api::{
-    Cr, DeviceAttr, JfrHandle, JfsCfg, JfsFlags, ListError, PlaceOrder, PriorityInfo, QueueHandle,
-    RecvWr, SendWr, Sge, TargetHandle, TpType, TpTypes, TransMode, WrFlags,
+    Cr, DeviceAttr, JfrHandle, JfsCfg, JfsFlags, ListError, Op, PlaceOrder, PriorityInfo,
+    QueueHandle, RecvWr, SendWr, Sge, TargetHandle, TpType, TpTypes, TransMode, WrFlags,
 };
 
 use super::objects::{self, Object, Objects};
 use super::queue::{Queue, Summary};
 use super::staging::{Draft, Stage};
 use crate::check::request::{self, Label, Position, QueueName, Verb};
-use crate::check::stack::{Stack, StackCache};
+use crate::check::stack::{Place, Stack, StackCache};
 use crate::check::table::Kind;
 
 const LONGEST_SEND_ON_CTP: u64 = 4096;
@@ -108,6 +108,7 @@ impl Tracker {
         let (jfr, mut loans) = (self.jfr_of(queue), self.stage.memory.loans.lock());
         if let Some(mut sender) = self.senders.remove(&queue) {
             sender.queue.abandon(&mut loans);
+            self.stage.journal.forget_sender(queue);
         }
         if let Some((_, receives)) = jfr.and_then(|jfr| self.receivers.get_mut(&jfr)) {
             receives.forget_touched(&mut loans);
@@ -123,16 +124,26 @@ impl Tracker {
         &mut self,
         queue: QueueHandle,
         wrs: &[SendWr<'_>],
-        now: Duration,
+        clock: impl Fn() -> Duration,
         post: impl FnOnce(&[SendWr<'_>]) -> Posted,
     ) -> Posted {
-        let posted = self.stack_if_affordable(now);
+        let now = clock();
+        let posted = self.place_if_affordable(now);
         let Some(sender) = self.senders.get_mut(&queue) else {
             self.check_is_live(Object::Queue(queue), format_args!("a post"));
             return post(wrs);
         };
         let (mut ticketed, mut staged) = (wrs.to_vec(), Vec::with_capacity(wrs.len()));
         let mut position = sender.position;
+        if let Some(place) = &posted {
+            sender.queue.pace.begin_post(now);
+            if wrs.iter().any(takes_a_receive) {
+                self.stage.journal.remember_sender(queue, &place.stack);
+            }
+            if place.is_new {
+                self.stage.newcomers.announce(wrs.len());
+            }
+        }
         for wr in &mut ticketed {
             position = sender.position_after(position, wr);
             let summary = sender.summarise(position.number, wr);
@@ -163,6 +174,9 @@ impl Tracker {
         for wr in wrs.iter().take(taken + 1) {
             self.check_arguments(queue, wr);
         }
+        if let Some(sender) = posted.and_then(|_| self.senders.get_mut(&queue)) {
+            sender.queue.pace.end_post(clock());
+        }
         result
     }
 
@@ -173,7 +187,7 @@ impl Tracker {
         now: Duration,
         post: impl FnOnce(&[RecvWr<'_>]) -> Posted,
     ) -> Posted {
-        let posted = self.stack_if_affordable(now);
+        let posted = self.place_if_affordable(now);
         let Some((name, receives)) = self
             .jfr_of(queue)
             .and_then(|jfr| self.receivers.get_mut(&jfr))
@@ -220,8 +234,19 @@ impl Tracker {
         result
     }
 
-    fn stack_if_affordable(&mut self, now: Duration) -> Option<Stack> {
-        (!self.stage.budget.available(now).is_zero()).then(|| self.stacks.capture())
+    fn place_if_affordable(&mut self, now: Duration) -> Option<Place> {
+        let mut affords = |is_new| {
+            !self
+                .stage
+                .budgets
+                .for_place(is_new)
+                .available(now)
+                .is_zero()
+        };
+        let affords_any = affords(false);
+        let mut place = self.stacks.place(affords_any)?;
+        place.is_new = place.is_new && affords(true);
+        (affords_any || place.is_new).then_some(place)
     }
 
     /// Sees records before the program does.
@@ -401,6 +426,10 @@ impl Sender {
             remote_segment: objects::imported_segment(&wr.op),
         }
     }
+}
+
+fn takes_a_receive(wr: &SendWr<'_>) -> bool {
+    Verb::of(&wr.op) == Verb::Send || matches!(wr.op, Op::WriteImm { .. })
 }
 
 fn taken(result: &Posted, posted: usize) -> usize {

@@ -11,7 +11,7 @@ use urma_provider_api::ContextTag;
 
 use super::contents::Contents;
 use super::loan::{Loan, Overlap, Progress};
-use super::ranges::Ranges;
+use super::ranges::{Ranges, common};
 use crate::check::journal::Journal;
 use crate::check::request::{Request, Verb};
 use crate::check::sanitizers::Marker;
@@ -35,8 +35,8 @@ pub(in crate::check) struct Loans {
     /// The destinations that have contents.
     guarded: Ranges<LoanId>,
     listeners: FxHashMap<ContextTag, Listener>,
-    /// How many queues have requests in flight that are not here.
-    blind_queues: usize,
+    /// For each queue that has requests in flight that are not here, the span of their buffers.
+    unseen: Vec<Range<usize>>,
     copied: usize,
     marker: Marker,
 }
@@ -59,7 +59,7 @@ impl Loans {
             destinations: Ranges::default(),
             guarded: Ranges::default(),
             listeners: FxHashMap::default(),
-            blind_queues: 0,
+            unseen: Vec::new(),
             copied: 0,
             marker: Marker::default(),
         }
@@ -88,7 +88,7 @@ impl Loans {
             },
             is_shared,
         };
-        let is_alone = !is_shared && self.blind_queues == 0;
+        let is_alone = !is_shared && self.sees_all_of(&range);
         if is_alone || !(is_destination || self.is_being_fetched(&range)) {
             let room = MAX_COPIED.saturating_sub(self.copied).max(HEAD);
             loan.contents = Contents::of(&(range.start..range.start + range.len().min(room)));
@@ -192,17 +192,33 @@ impl Loans {
         }
     }
 
-    /// A queue has posted a request that is not watched. That may share any buffer, so until it
-    /// has ended no destination can be judged, or hold rubbish.
-    pub(in crate::check) fn add_blind_queue(&mut self) {
-        self.blind_queues += 1;
-        for id in self.guarded.overlapping(&EVERYWHERE).collect::<Vec<_>>() {
+    /// Requests that are not watched may share any buffer in the span, so until they have ended no
+    /// destination there can be judged, or hold rubbish.
+    pub(in crate::check) fn add_unseen(&mut self, span: Range<usize>) {
+        for id in self.guarded.overlapping(&span).collect::<Vec<_>>() {
             self.drop_contents(id);
+        }
+        self.unseen.push(span);
+    }
+
+    pub(in crate::check) fn remove_unseen(&mut self, span: &Range<usize>) {
+        if let Some(index) = self.unseen.iter().rposition(|other| other == span) {
+            self.unseen.swap_remove(index);
         }
     }
 
-    pub(in crate::check) fn remove_blind_queue(&mut self) {
-        self.blind_queues -= 1;
+    fn sees_all_of(&self, range: &Range<usize>) -> bool {
+        self.unseen
+            .iter()
+            .all(|span| common(span, range).is_empty())
+    }
+
+    /// Whether the device is known not to have begun on a source.
+    pub(in crate::check) fn is_unread(&self, id: LoanId) -> bool {
+        let loan = self.loans.get(id);
+        loan.is_some_and(|loan| {
+            loan.contents.is_some() && matches!(loan.progress, Progress::Unread)
+        })
     }
 
     /// Whether a destination is known to have had nothing stored into it.
@@ -233,8 +249,12 @@ impl Loans {
         Some(&self.loans[id].request)
     }
 
+    /// A source is judged here too, since its record may never be polled, or the change be undone.
     pub(super) fn before_load(&mut self, range: &Range<usize>) {
         for id in self.unread_sources.overlapping(range).collect::<Vec<_>>() {
+            if self.loans[id].is_changed_in(range, &self.journal) {
+                self.drop_contents(id);
+            }
             let loan = &mut self.loans[id];
             loan.progress = Progress::Read;
             self.unread_sources.remove(&loan.range, id);
@@ -267,7 +287,7 @@ impl Loans {
 
     pub(super) fn after_store(&mut self, address: usize, data: &[u8]) {
         let range = address..address + data.len();
-        let journal = Some(&self.journal).filter(|_| self.blind_queues == 0);
+        let journal = Some(&self.journal).filter(|_| self.sees_all_of(&range));
         for id in self
             .guarded
             .overlapping(&range)

@@ -392,6 +392,9 @@ impl Stream {
             self.end(0, Err(Failure::RnrExhausted { retries }), ended);
             return Reaction::Resume;
         }
+        if self.rnr_retries == RETRY_FOR_EVER {
+            queue.note_eighth_retry(self.flights[0].number, &commons.report);
+        }
         self.rnr_retries = self.rnr_retries.saturating_add(1);
         self.is_stalled = true;
         commons.report.tally.rnr_retries += 1;

@@ -263,6 +263,13 @@ impl SendQueue {
         }
     }
 
+    /// A message is about to be retried for the eighth time (RNR-2).
+    pub(in crate::engine) fn note_eighth_retry(&self, number: u64, report: &Report) {
+        let wqe = self.wqe(number);
+        let line = format_args!("{self}: {wqe} has found no receive through seven retries");
+        report.found_of_message(Kind::ReliesOnEndlessRetries, self.owner, line);
+    }
+
     /// Whether it waits for its requests to end, before it says that it is SUSPENDED.
     pub(in crate::engine) fn is_suspending(&self) -> bool {
         self.owes_suspend_marker
@@ -271,6 +278,9 @@ impl SendQueue {
     /// Makes the records of what has ended, up to the first request that has not.
     #[inline]
     pub(super) fn make_records(&mut self, commons: &mut Commons) {
+        if self.liberties.is_some() && self.cfg.flags.contains(JfsFlags::OUTORDER_COMP) {
+            self.make_early_records(commons);
+        }
         while let Some(wqe) = self.wqes.front()
             && let Some(status) = wqe.outcome()
         {
@@ -293,15 +303,12 @@ impl SendQueue {
             }
             self.retire(commons);
         }
-        if self.liberties.is_some() && self.cfg.flags.contains(JfsFlags::OUTORDER_COMP) {
-            self.make_early_records(commons);
-        }
         if self.owes_marker() && self.first == self.started {
             self.make_markers(commons);
         }
     }
 
-    /// Lets records overtake those of signalled requests that have not ended (ORD-5).
+    /// Lets records overtake those of earlier signalled requests (ORD-5).
     #[cold]
     fn make_early_records(&mut self, commons: &mut Commons) {
         let Some(mut liberties) = self.liberties.take() else {
@@ -312,7 +319,7 @@ impl SendQueue {
             .iter()
             .take(MAX_OVERTAKEN)
             .take_while(|wqe| wqe.has(WrFlags::SIGNALLED));
-        for (number, wqe) in (self.first..).zip(signalled) {
+        for (number, wqe) in (self.first..).zip(signalled).skip(1) {
             if wqe.outcome() == Some(CrStatus::SUCCESS)
                 && !liberties.recorded.contains(&number)
                 && (commons.report.freedoms())
