@@ -2,5 +2,6 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,liburma_common.so.0,-s");
+    // Cargo would pass `rustc-link-arg-cdylib` on to the drop-in, which depends on this crate.
+    println!("cargo::rustc-link-arg=-Wl,-soname,liburma_common.so.0,-s");
 }

@@ -41,6 +41,9 @@ use std::ffi::{c_char, c_int, c_void};
 
 use urma_abi::*;
 use urma_c_ops::boundary::{Argument, guard};
+// UMDK's liburma loads liburma_common, so libraries such as UMQ's call that without linking it.
+// Ours has its exports instead, and so still loads as a single file.
+use urma_common as _;
 
 /// `pthread_cancel` unwinds out of those that block.
 macro_rules! export {

@@ -75,6 +75,19 @@ fn the_common_library_does_what_umdks_tools_expect() {
 }
 
 #[test]
+fn a_library_that_links_only_liburma_finds_the_common_helpers() {
+    let sdk = Sdk::new(Abi::Current);
+    let script = r#". ./env.sh
+        echo 'int ub_str_to_u32(const char *, unsigned *); int urma_log_get_level(void);
+              unsigned parse(void) { unsigned n = 0; urma_log_get_level(); ub_str_to_u32("42", &n); return n; }' |
+            cc -xc - -shared -fPIC -lurma -o lib/libclient.so
+        echo 'unsigned parse(void); int main(void) { return parse() != 42; }' | cc -xc - -lclient -o client
+        ./client"#;
+    let mut shell = without_settings("sh");
+    succeed(shell.args(["-ec", script]).current_dir(sdk.path("")));
+}
+
+#[test]
 fn liburmas_variables_set_the_level_and_the_separator_of_the_log() {
     let sdk = Sdk::new(Abi::Current);
     let program = sdk.program("logging");
