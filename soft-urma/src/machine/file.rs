@@ -6,7 +6,7 @@ use std::fmt::Display;
 
 use miniserde::json::{Number, Value};
 use urma_provider_api::{
-    AtomicFeatures, DeviceCap, Mtu, PortAttr, PortState, PriorityInfo, Result, TransportType,
+    AtomicFeatures, DeviceCap, Error, Mtu, PortAttr, PortState, PriorityInfo, Result, TransportType,
 };
 
 use super::device::DeviceSpec;
@@ -208,19 +208,24 @@ fn read_limits(node: &Node<'_>, cap: &mut DeviceCap) -> Result<()> {
     let known: Vec<_> = names(ENFORCED).chain(names(UNBOUNDED)).collect();
     let limits = node.object(&known)?;
     let engine = Limits::of(Profile::Full).device_attr(0).cap;
+    // Real devices exceed several at once, and whoever edits the file wants to hear of them all.
+    let mut excesses = Vec::new();
     for key in ENFORCED {
         if let Some(node) = limits.get(key.name)
             && let Value::Number(Number::U64(most)) = (key.write)(&engine)
             && node.number::<u64>()? > most
         {
-            return Err(beyond_the_engine(node, most));
+            excesses.push(beyond_the_engine(node, most).reason().to_owned());
         }
+    }
+    if !excesses.is_empty() {
+        return Err(Error::invalid(excesses.join(";\n")));
     }
     read_keys(&limits, ENFORCED, cap)?;
     read_keys(&limits, UNBOUNDED, cap)
 }
 
-fn beyond_the_engine(node: &Node<'_>, most: impl Display) -> urma_provider_api::Error {
+fn beyond_the_engine(node: &Node<'_>, most: impl Display) -> Error {
     node.is_not(format_args!(
         "at most {most}, which is soft-urma's own limit"
     ))

@@ -130,6 +130,19 @@ fn a_wrong_file_is_refused_by_key_and_line() {
 }
 
 #[test]
+fn all_of_a_device_s_limits_that_are_too_high_are_named_at_once() {
+    let text = r#"{"devices": [{"name": "udma0", "limits": {
+        "max_jfc": 65536,
+        "max_jfs": 16384,
+        "max_jetty": 65536}}]}"#;
+    let error = Machine::from_json(text).unwrap_err();
+    let lines = Vec::from_iter(error.reason().lines());
+    assert_eq!(lines.len(), 2, "{error}");
+    assert!(lines[0].starts_with("line 2: `devices[0].limits.max_jfc` is 65536"));
+    assert!(lines[1].starts_with("line 4: `devices[0].limits.max_jetty` is 65536"));
+}
+
+#[test]
 fn what_is_no_small_file_is_refused_at_once() {
     let large = tempfile::NamedTempFile::new().unwrap();
     large.as_file().set_len(1 << 40).unwrap();
