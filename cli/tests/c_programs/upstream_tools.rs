@@ -62,20 +62,21 @@ const PERFTEST: &[(&str, &[&str])] = &[
 ];
 
 /// As [`PERFTEST`]. Those with `send_bw` are the scenes of upstream's own bonding tests.
+/// Outside STANDALONE every request must be signalled (BOND-6), which takes `-Q 1`.
 const BONDING: &[(&str, &[&str])] = &[
     (
         "_",
         &[
             "--bond_mode standalone --bond_level port -p 1",
-            "--bond_mode active_backup --ctp -s 4096",
-            "--bond_mode balance --bond_level port --ctp -s 4096",
+            "--bond_mode active_backup --ctp -s 4096 -Q 1",
+            "--bond_mode balance --bond_level port --ctp -s 4096 -Q 1",
         ],
     ),
     (
         "send_bw",
         &[
-            "--bond_mode active_backup --ctp -s 4096 -p 1",
-            "--bond_mode balance --ctp -s 4096 -b",
+            "--bond_mode active_backup --ctp -s 4096 -p 1 -Q 1",
+            "--bond_mode balance --ctp -s 4096 -b -Q 1",
         ],
     ),
 ];
