@@ -46,10 +46,9 @@ const NOTES: &[(&str, &str)] = &[
         "has every opcode but WRITE_ATOMIC and FLUSH_DMA",
     ),
     (
-        "urma_set_context_opt",
-        "its one option is for bonding devices",
+        "urma_set_context_opt urma_user_ctl",
+        "works only on a bonding device",
     ),
-    ("urma_user_ctl", "only bonding devices have commands"),
 ];
 
 pub(crate) fn all_functions() -> BTreeSet<&'static str> {

@@ -41,7 +41,10 @@ fn each_mode_and_level_has_its_members_and_carries_data() {
         );
         assert_eq!(record.local_id, b.jetty.id.id);
         assert_eq!(a.count("contexts_opened"), 1);
-        assert_eq!(a.ops.counters(), a.provider.counters());
+        // The provider also counts findings, which belong to no context.
+        for (name, count) in a.ops.counters().iter() {
+            assert_eq!(a.count(name), count, "{name}");
+        }
     }
 }
 

@@ -39,18 +39,12 @@ fn limits_are_those_reported() {
 
 #[test]
 fn each_counter_has_a_row() {
-    let rows = [rows("Mistakes"), rows("Counters")].concat();
+    let rows = rows("Counters");
     let mut described: Vec<_> = rows.iter().flat_map(|row| names(row[0])).collect();
     let counters = Program::start(Profile::Full).provider.counters();
     let mut counted: Vec<_> = counters.iter().map(|(name, _)| name).collect();
     // The table of findings has the rest.
-    let is_checked = |name: &&str| {
-        Kind::ALL[6..]
-            .iter()
-            .any(|kind| kind.counter() == Some(name))
-    };
-    counted.retain(|name| !is_checked(name));
-    described.retain(|name| !is_checked(name));
+    counted.retain(|name| Kind::ALL.iter().all(|kind| kind.counter() != Some(name)));
     described.sort_unstable();
     counted.sort_unstable();
     assert_eq!(described, counted);

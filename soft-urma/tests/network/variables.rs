@@ -131,10 +131,14 @@ pub(crate) fn the_device_fails_with_its_events() {
 }
 
 pub(crate) fn every_counter_is_documented() {
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/device.md");
-    let page = std::fs::read_to_string(page).unwrap();
+    const COUNTERS: &str = include_str!("../../../docs/device.md");
+    const FINDINGS: &str = include_str!("../../../docs/checking.md");
     let run = Run::new("0", "");
-    for name in run.stats.as_object().unwrap().keys() {
+    for key in run.stats.as_object().unwrap().keys() {
+        let (page, name) = match key.split_once('_') {
+            Some(("mistake" | "hazard", finding)) => (FINDINGS, finding),
+            _ => (COUNTERS, key.as_str()),
+        };
         assert!(
             name == "pid" || page.contains(&format!("`{name}`")),
             "{name}"
