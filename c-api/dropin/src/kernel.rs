@@ -13,18 +13,18 @@ use urma_provider_api::{Device, DeviceAttr, Error, Status};
 /// The shim calls this before it shows the process a path in sysfs. The process's settings and
 /// faults are its own, so it gets its own view.
 pub(crate) fn soft_urma_refresh_sysfs() -> Result<()> {
-    type Shown = (u32, Vec<(Device, DeviceAttr)>);
+    type Shown = (u32, Abi, Vec<(Device, DeviceAttr)>);
     static SHOWN: Mutex<Option<Shown>> = Mutex::new(None);
     // In a forked child it may be locked for good. Wrong settings are for `urma_init` to report.
     let (Some(mut shown), Ok(devices)) = (
         SHOWN.try_lock_for(Duration::from_secs(1)),
-        library::machine(),
+        library::adopt_abi().and_then(|()| library::machine()),
     ) else {
         return Ok(());
     };
-    let now = (std::process::id(), devices);
+    let now = (std::process::id(), library::abi(), devices);
     if shown.as_ref() != Some(&now) {
-        library::publish(&now.1)?;
+        library::publish(&now.2)?;
         *shown = Some(now);
     }
     Ok(())
