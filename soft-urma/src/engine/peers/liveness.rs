@@ -22,9 +22,10 @@ fn slowed(silence: Duration) -> Duration {
 ///
 /// Attempts slow down quickly, or those of many senders would swamp a peer that is merely slow. In
 /// the second half of a `timeout` they are frequent again, so that loss alone does not use it up.
+/// A peer that is waited for beyond that needs the core more than it needs attempts.
 pub(super) fn backoff(least: Duration, silence: Duration, timeout: Option<Duration>) -> Duration {
     let delay = slowed(silence).max(least).min(LONGEST_BACKOFF);
-    match timeout {
+    match timeout.filter(|&timeout| silence < timeout) {
         Some(timeout) if silence >= timeout / 2 => delay.min(timeout / 32),
         Some(timeout) => delay
             .min(timeout / 4)
