@@ -17,7 +17,9 @@ use crate::clock::Clock;
 use crate::net::fabric::{Scheduler, Served, Waited};
 use crate::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use crate::sync::thread::{self, JoinHandle};
-use crate::sync::{Alarm, Doorbell, Events, Mutex, Poll, Registry, SegQueue, Waker, wait_readable};
+use crate::sync::{
+    Alarm, Doorbell, Events, Mutex, Poll, Registry, RwLock, SegQueue, Waker, wait_readable,
+};
 use crate::sys::{self, UninheritedSocket};
 use crate::time::Instant;
 
@@ -37,11 +39,17 @@ enum Stage {
     Stopped,
 }
 
-pub(crate) struct Background {
-    clock: Clock,
+/// The ways to wake the thread.
+struct Descriptors {
     registry: Registry,
     waker: Waker,
     alarm: Alarm,
+}
+
+pub(crate) struct Background {
+    clock: Clock,
+    /// Closed when the thread has ended, since a handle may outlive its context.
+    descriptors: RwLock<Option<Descriptors>>,
     /// When the alarm rings, in nanoseconds. Changed only with the engine held.
     alarm_at: AtomicU64,
     parking: Parking,
@@ -58,11 +66,14 @@ impl Background {
         let (poll, alarm) = (Poll::new()?, Alarm::new()?);
         let registry = poll.registry().try_clone()?;
         registry.register(&mut SourceFd(&alarm.as_raw_fd()), SERVE, Interest::READABLE)?;
-        Ok(Self {
-            clock,
+        let descriptors = Descriptors {
             waker: Waker::new(&registry, SERVE)?,
             registry,
             alarm,
+        };
+        Ok(Self {
+            clock,
+            descriptors: RwLock::new(Some(descriptors)),
             alarm_at: AtomicU64::new(Instant::NEVER.nanos()),
             parking: Parking::default(),
             vain_polls: AtomicU32::new(0),
@@ -81,15 +92,17 @@ impl Background {
     }
 
     fn register(&self, socket: &UdpSocket, token: Token) -> io::Result<()> {
-        self.registry.register(
-            &mut SourceFd(&socket.as_raw_fd()),
-            token,
-            Interest::READABLE,
-        )
+        let source = &mut SourceFd(&socket.as_raw_fd());
+        self.while_open(|open| open.registry.register(source, token, Interest::READABLE))
+            .unwrap_or(Ok(()))
     }
 
     pub(super) fn unwatch(&self, socket: &UdpSocket) {
-        _ = self.registry.deregister(&mut SourceFd(&socket.as_raw_fd()));
+        self.while_open(|open| open.registry.deregister(&mut SourceFd(&socket.as_raw_fd())));
+    }
+
+    fn while_open<T>(&self, call: impl FnOnce(&Descriptors) -> T) -> Option<T> {
+        self.descriptors.read().as_ref().map(call)
     }
 
     fn run(&self, mut poll: Poll, first: &UdpSocket, context: &Weak<dyn Served>) {
@@ -202,6 +215,7 @@ impl Scheduler for Background {
         if let Stage::Running(thread) = stage {
             _ = thread.join();
         }
+        *self.descriptors.write() = None;
     }
 
     fn ready_port(&self) -> Option<u16> {
@@ -218,12 +232,12 @@ impl Scheduler for Background {
         let alarm_at = Instant::from_nanos(self.alarm_at.load(Relaxed));
         if at < alarm_at || alarm_at <= now {
             self.alarm_at.store(at.nanos(), Relaxed);
-            self.alarm.set(at.since(self.clock.now()));
+            self.while_open(|open| open.alarm.set(at.since(self.clock.now())));
         }
     }
 
     fn serve_soon(&self) {
-        _ = self.waker.wake();
+        self.while_open(|open| open.waker.wake());
     }
 
     fn note_poll(&self, found: bool) {
