@@ -52,7 +52,7 @@ fn only_an_unknown_variable_gets_a_warning() {
 fn the_sdk_s_instructions_work_from_any_folder() {
     let folder = tempfile::tempdir().unwrap();
     let text = succeeds(urma("sdk here").current_dir(&folder));
-    assert_says(&text, &["PKG_CONFIG_PATH=/", "/here/lib/pkgconfig"]);
+    assert_says(&text, &[" . /", "/here/env.sh"]);
 }
 
 #[test]
