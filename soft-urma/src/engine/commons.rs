@@ -1,5 +1,6 @@
 //! What lies below all the rooms, and is lent to whichever one is at work.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use rand::Rng;
@@ -16,7 +17,7 @@ use crate::time::Instant;
 
 pub(super) struct Commons {
     pub(super) info: ContextInfo,
-    pub(super) is_on_loopback: bool,
+    is_on_loopback: bool,
     pub(super) limits: Limits,
     pub(super) device: Device,
     pub(super) segments: Segments,
@@ -48,6 +49,11 @@ impl Commons {
     /// The latest time that the engine has been given.
     pub(super) fn now(&self) -> Instant {
         self.report.now()
+    }
+
+    /// Between loopback addresses, packets need no checksum.
+    pub(super) fn is_local(&self, peer: SocketAddr) -> bool {
+        peer.ip().is_loopback() && self.is_on_loopback
     }
 }
 

@@ -112,6 +112,19 @@ pub(crate) fn the_mtu_shrinks_under_a_channel() {
     }
 }
 
+/// The firewall sees a batch as one long datagram, also where each datagram is short enough.
+pub(crate) fn a_firewall_drops_long_datagrams() {
+    for mtu in [9000, 1500] {
+        let lab = Lab::new(mtu);
+        for host in [NEAR, lab.far] {
+            host.firewall("udp length gt 1480 counter drop");
+        }
+        exercise(&lab, IPV4);
+        assert!(lab.far.firewall_count() > 0);
+        NEAR.shell("ip link del wire");
+    }
+}
+
 /// Returns how many sends were refused.
 fn works_without_gso(quirk: Quirk) -> u64 {
     kernel::imitate(quirk);

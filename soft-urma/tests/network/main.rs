@@ -45,6 +45,7 @@ const CASES: &[Case] = cases![
     links::ipv6_with_firewall_drops[Veth, Ipv6, Firewall],
     links::a_closed_firewall_times_out_and_an_opened_one_recovers[Veth, Firewall],
     links::the_mtu_shrinks_under_a_channel[Veth, Ipv6],
+    links::a_firewall_drops_long_datagrams[Veth, Firewall],
     links::a_um_message_passes_a_loopback_with_a_small_mtu[Loopback],
     links::the_kernel_refuses_gso[Veth],
     links::the_device_refuses_gso[Veth],

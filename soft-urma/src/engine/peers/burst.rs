@@ -19,6 +19,7 @@ pub(super) struct Heading {
     pub(super) incarnation: u64,
     pub(super) feedback: Feedback,
     pub(super) needs_checksum: bool,
+    pub(super) takes_batches: bool,
 }
 
 pub(in crate::engine) struct Burst<'a> {
@@ -54,7 +55,7 @@ impl<'a> Burst<'a> {
     #[inline]
     pub(super) fn add(&mut self, number: u64, sender: &mut Sender, commons: &mut Commons) {
         let len = sender.packet(number).len();
-        if self.batch.is_full() || self.bytes + len > MAX_DATAGRAM {
+        if self.batch.is_full() || self.bytes + len > MAX_DATAGRAM || !self.heading.takes_batches {
             self.flush(true, sender, commons);
         }
         self.batch.push(number);

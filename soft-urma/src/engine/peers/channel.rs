@@ -6,7 +6,7 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use urma_provider_api::SegHandle;
 
-use super::burst::Burst;
+use super::burst::{Burst, Heading};
 use super::coalescing::{Backlog, Coalescing, Digest, Gathering};
 use super::liveness::Liveness;
 use super::outbox::Outbox;
@@ -364,9 +364,16 @@ impl Channel {
         }
     }
 
-    /// What the packets of a burst tell the peer.
-    pub(super) fn feedback(&self, window: u32, now: Instant) -> Feedback {
-        self.receiver.piggyback(window, now)
+    #[inline]
+    pub(super) fn heading(&self, port: u16, window: u32, commons: &Commons) -> Heading {
+        Heading {
+            port,
+            to: self.peer.address,
+            incarnation: self.incarnation ^ 1,
+            feedback: self.receiver.piggyback(window, commons.now()),
+            needs_checksum: commons.device.corrupts() || !commons.is_local(self.peer.address),
+            takes_batches: self.path.takes_batches(commons.now()),
+        }
     }
 
     /// The next packet to fill, if the window has room for one.

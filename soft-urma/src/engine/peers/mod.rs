@@ -33,7 +33,6 @@ pub(super) use roster::{Event, Reception};
 use rustc_hash::FxHashSet;
 use urma_provider_api::SegHandle;
 
-use self::burst::Heading;
 use self::channel::Channel;
 use self::coalescing::Gathering;
 use self::dials::Dials;
@@ -256,7 +255,7 @@ impl Peers {
         reception: Reception<'_>,
         commons: &mut Commons,
     ) -> Option<Arrival<'a>> {
-        let needs_checksum = !is_local(from, commons);
+        let needs_checksum = !commons.is_local(from);
         let report = &mut commons.report;
         report.tally.datagrams_received += 1;
         report.tally.bytes_received += bytes.len() as u64;
@@ -422,15 +421,8 @@ impl Peers {
         link: &'a mut dyn Link,
         commons: &Commons,
     ) -> Burst<'a> {
-        let channel = &self.channels[key];
-        let to = channel.peer().address;
-        let heading = Heading {
-            port: self.first_port(),
-            to,
-            incarnation: channel.incarnation() ^ 1,
-            feedback: channel.feedback(self.share.window(key, self.channels.len()), commons.now()),
-            needs_checksum: commons.device.corrupts() || !is_local(to, commons),
-        };
+        let window = self.share.window(key, self.channels.len());
+        let heading = self.channels[key].heading(self.first_port(), window, commons);
         Burst::new(link, heading)
     }
 
@@ -575,9 +567,4 @@ impl Peers {
         assert_eq!(self.roster.held_bytes(), held.sum::<usize>());
         assert!(self.roster.held_bytes() <= MAX_HELD_BYTES + (1 << 20));
     }
-}
-
-/// Between loopback addresses, packets need no checksum.
-fn is_local(peer: SocketAddr, commons: &Commons) -> bool {
-    peer.ip().is_loopback() && commons.is_on_loopback
 }

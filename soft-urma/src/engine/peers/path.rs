@@ -10,7 +10,11 @@ use crate::time::Instant;
 const COMMON_MTUS: [usize; 10] = [16_384, 9000, 4096, 2048, 1500, 1450, 1400, 1280, 1006, 0];
 /// The first missing packet is suspect once it has been lost this often.
 const SUSPECT_LOSSES: u8 = 3;
-/// Its length is given up after so many rounds of trials, which plain loss hardly ever spoils.
+/// Once it has been lost this often, datagrams go singly for a while. A firewall sees a batch as one
+/// long datagram, and may drop it although each of its parts would pass.
+const BATCH_LOSSES: u8 = 6;
+const UNBATCHED: Duration = Duration::from_secs(1);
+/// A suspect length is given up after so many rounds of trials, which plain loss hardly ever spoils.
 const ROUNDS: u8 = 5;
 /// When longer datagrams are first tried again, and how rare that gets.
 const FIRST_RETRIAL: Duration = Duration::from_secs(1);
@@ -41,6 +45,7 @@ pub(super) struct Path {
     suspicion: Option<Suspicion>,
     /// While the limit is lowered: when to try for more, and the pause before that.
     retrial: Option<(Instant, Duration)>,
+    unbatched_until: Instant,
 }
 
 impl Path {
@@ -51,11 +56,16 @@ impl Path {
             limit: local,
             suspicion: None,
             retrial: None,
+            unbatched_until: Instant::START,
         }
     }
 
     pub(super) fn limit(&self) -> usize {
         self.limit
+    }
+
+    pub(super) fn takes_batches(&self, now: Instant) -> bool {
+        now >= self.unbatched_until
     }
 
     /// `longest`, and the common lengths between it and `above`.
@@ -73,6 +83,9 @@ impl Path {
         losses: u8,
         now: Instant,
     ) -> Verdict {
+        if losses >= BATCH_LOSSES {
+            self.unbatched_until = now + UNBATCHED;
+        }
         if losses < SUSPECT_LOSSES || len > self.limit || len <= udp_payload(0, self.to) {
             return Verdict::Nothing;
         }
