@@ -20,6 +20,9 @@ const OUR_CRATES: [&str; 5] = [
     "urma_provider_api::",
 ];
 
+/// The folders of those that a Rust program links, here and in a registry.
+const OUR_FOLDERS: [&str; 4] = ["soft-urma", "urma", "provider-api", "urma-provider-api"];
+
 /// How Rust's own frames are known in a build without debug information.
 const RUNTIME_MODULES: [&str; 5] = [
     "core::ops::function::",
@@ -65,7 +68,7 @@ impl Stack {
                 continue;
             }
             for frame in frames_at(address, binary.as_ref()) {
-                if is_ours(&frame.function) {
+                if is_ours(&frame) {
                     frames.clear();
                 } else {
                     frames.push(frame);
@@ -214,9 +217,22 @@ fn frames_at(address: usize, binary: Option<&Binary>) -> Vec<Frame> {
     frames
 }
 
-fn is_ours(function: &str) -> bool {
-    let path = function.trim_start_matches('<');
-    OUR_CRATES.iter().any(|name| path.starts_with(name)) && !is_command(path)
+fn is_ours(frame: &Frame) -> bool {
+    let path = frame.function.trim_start_matches('<');
+    match &frame.place {
+        // With `debug = "line-tables-only"`, some functions have a name but no path.
+        Some((file, _)) if !path.contains("::") => is_our_file(file),
+        _ => OUR_CRATES.iter().any(|name| path.starts_with(name)) && !is_command(path),
+    }
+}
+
+fn is_our_file(file: &str) -> bool {
+    let Some((package, _)) = file.rsplit_once("/src/") else {
+        return false;
+    };
+    let folder = package.rsplit('/').next().unwrap_or(package);
+    let name = folder.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.' || c == '-');
+    file.ends_with(".rs") && OUR_FOLDERS.contains(&name)
 }
 
 /// The `urma` command's crate has the name of the library that it calls.
@@ -272,6 +288,23 @@ mod tests {
     #[inline(never)]
     fn helper(cache: &mut StackCache) -> Stack {
         std::hint::black_box(cache.capture())
+    }
+
+    #[test]
+    fn a_function_without_a_path_is_known_by_its_file() {
+        for (file, expected) in [
+            ("/soft-urma/urma/src/jetty.rs", true),
+            ("/registry/src/index/urma-0.2.0/src/aio/jetty.rs", true),
+            ("/src/soft-urma/urma/tests/api/main.rs", false),
+            ("/home/urma/src/main.c", false),
+            ("/home/store/src/main.rs", false),
+        ] {
+            let frame = Frame {
+                function: "post".into(),
+                place: Some((file.into(), 1)),
+            };
+            assert_eq!(is_ours(&frame), expected, "{file}");
+        }
     }
 
     #[test]

@@ -142,11 +142,12 @@ fn a_message_that_needs_an_eighth_retry_is_a_hazard() {
     for (milliseconds, expected) in [(40, &[][..]), (100, &[Kind::ReliesOnEndlessRetries])] {
         finds(expected, |pair| {
             pair.send(0..8, PLAIN);
-            (pair.network).advance(std::time::Duration::from_millis(milliseconds));
+            let posted = format!("{}:{}\n", file!(), line!() - 1);
+            pair.network.advance(Duration::from_millis(milliseconds));
             pair.b.receive(0..8, 0);
             pair.a.take(1);
             for finding in pair.a.provider.findings() {
-                assert!(finding.to_string().contains("Pair::send"), "{finding}");
+                assert!(finding.to_string().contains(&posted), "{finding}");
             }
         });
     }
