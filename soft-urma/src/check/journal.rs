@@ -4,8 +4,8 @@
 //! C program's log callback may call the library.
 
 use std::fmt::Arguments;
-use std::fs::OpenOptions;
-use std::io::Write;
+use std::fs::{File, OpenOptions};
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,6 +44,8 @@ struct Shared {
     noted: Mutex<Vec<Noted>>,
     /// Where each send queue last posted a message, for what is found long after a post.
     senders: Mutex<FxHashMap<QueueHandle, Stack>>,
+    /// The rules that have had their one warning.
+    mentioned: Mutex<Vec<&'static str>>,
     has_news: AtomicBool,
     /// Locked before `noted`.
     written: Mutex<Written>,
@@ -75,6 +77,7 @@ impl Journal {
             live,
             noted: Mutex::default(),
             senders: Mutex::default(),
+            mentioned: Mutex::default(),
             has_news: AtomicBool::new(false),
             written: Mutex::default(),
         }))
@@ -106,6 +109,17 @@ impl Journal {
 
     pub(super) fn takes(&self, freedom: Kind) -> bool {
         freedom.class().is_taken_at(self.0.level) && !self.allows(freedom)
+    }
+
+    /// True once for each rule, among all the processes of a run.
+    pub(crate) fn is_first_mention(&self, rule: &'static str) -> bool {
+        let mut mentioned = self.0.mentioned.lock();
+        if mentioned.contains(&rule) {
+            return false;
+        }
+        mentioned.push(rule);
+        let mark = (self.0.run_dir.as_ref()).map(|dir| File::create_new(dir.join(rule)));
+        !matches!(mark, Some(Err(error)) if error.kind() == ErrorKind::AlreadyExists)
     }
 
     /// Notes what the program did in the call that is under way, and tells of it.

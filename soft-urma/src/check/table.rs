@@ -158,9 +158,6 @@ table! {
     JfcMayOverflow: Hazard "jfc_may_overflow" "JFC-6"
         "A JFC has less room than its queues and their markers can fill"
         "Make it as deep as its queues together, and one more for each send queue";
-    TokenNotSent: Hazard "token_not_sent" "TOK-8"
-        "An import has a token, but its policy is NONE, so udma does not send it"
-        "Copy the owner's token policy into the descriptor";
     SharedBuffer: Hazard "shared_buffer" "POST-9"
         "Requests in flight share a buffer that one of them writes, and no data was seen to be lost"
         "Give each its own buffer, unless the data does not matter";

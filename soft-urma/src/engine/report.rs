@@ -88,6 +88,14 @@ impl Report {
         }
     }
 
+    /// Warns of a rule, unless that has been done in this run.
+    #[cold]
+    pub(super) fn warn_once(&self, rule: &'static str, line: &str) {
+        if (self.log.journal()).is_none_or(|journal| journal.is_first_mention(rule)) {
+            self.log.warn(None, format_args!("{line}"));
+        }
+    }
+
     #[cold]
     pub(super) fn log(&mut self, topic: Topic, line: Arguments<'_>) {
         let now = self.now.since(Instant::START);

@@ -244,10 +244,24 @@ fn token_is_not_sent_under_policy_none() {
             seg.token_policy = TokenPolicy::None;
             attempt(&program, &mut on, seg).unwrap();
             assert_eq!(program.next(&on).status, status);
-            let logged = program.warnings().concat().contains("is not sent [TOK-8]");
+            let logged = program.warnings().concat().contains("is not sent [udma: TOK-8]");
             assert_eq!(logged, imports && profile == Profile::Udma);
         }
     }
+}
+
+#[test]
+fn a_token_that_no_policy_asks_for_is_mentioned_once_and_is_no_finding() {
+    let mut program = Program::start(Profile::Udma);
+    let seg = program.register(|_| {}).unwrap().seg;
+    let device = &program.provider.devices().unwrap()[0];
+    let other = program.provider.create_context(device, 0).unwrap();
+    for ops in [&program.ops, &program.ops, &other] {
+        let import = ops.import_seg(&seg, Some(Token(7)), &ImportSegCfg::default());
+        import.unwrap();
+    }
+    assert_eq!(program.warnings().concat().matches("TOK-8").count(), 1);
+    assert_eq!(program.provider.findings(), []);
 }
 
 #[test]

@@ -30,7 +30,6 @@ use super::peers::Peers;
 use super::recv::RecvQueues;
 use super::responder::{Below, Responder};
 use super::send::SendQueues;
-use crate::check::Kind;
 use crate::limits::Feature;
 use crate::net::Link;
 
@@ -104,15 +103,9 @@ impl Control<'_> {
             )));
         }
         let token = token.unwrap_or_default();
-        if self
-            .commons
-            .limits
-            .check_token_is_sent(policy, token)
-            .is_err()
-        {
-            let line =
-                format_args!("the importer's token_policy is NONE, so its token is not sent");
-            self.commons.report.found(Kind::TokenNotSent, line);
+        if let Err(unsent) = self.commons.limits.check_token_is_sent(policy, token) {
+            // No finding: if the owner wants the token, requests fail here as they do on udma.
+            self.commons.report.warn_once("TOK-8", unsent.reason());
             return Ok(Token::default());
         }
         Ok(token)
