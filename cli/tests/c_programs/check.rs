@@ -190,3 +190,23 @@ fn the_freedom_that_makes_a_command_fail_is_named() {
     );
     assert_eq!(stderr.matches("remedy for").count(), 1, "{stderr}");
 }
+
+#[test]
+fn a_log_callback_may_call_the_library() {
+    let sdk = Sdk::new(Abi::Current);
+    let mut check = urma(&["check", "--seeds", "1", "--"]);
+    succeed((check.arg(sdk.program("checked"))).arg("log_callback_calls_the_library"));
+}
+
+#[test]
+fn a_record_keeps_its_user_ctx_while_another_thread_deletes_its_queue() {
+    let sdk = Sdk::new(Abi::Current);
+    // Requests that are held back would vanish with their queue.
+    let mut check = urma(&[
+        "run",
+        "--check=on",
+        "--allow=late_start,request_order",
+        "--",
+    ]);
+    succeed((check.arg(sdk.program("checked"))).arg("queues_go_while_threads_poll"));
+}

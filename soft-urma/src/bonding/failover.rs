@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use arrayvec::ArrayVec;
 use rustc_hash::FxHashMap;
+use tracing::Level;
 use urma_provider_api::{
     Cr, CrFlags, CrStatus, Error, JettyAttr, JettyState, JfcHandle, JfsAttr, Op, Ops, QueueHandle,
     Result, SegHandle, Status, WrFlags,
@@ -19,6 +20,7 @@ use super::spread::Spread;
 use super::target::Target;
 use super::topology::MAX_MEMBERS;
 use crate::check::Kind;
+use crate::observe::Line;
 
 /// How long a post with no other path waits for a probe that upstream would have sent earlier.
 const PROBE_PATIENCE: Duration = Duration::from_millis(20);
@@ -219,7 +221,10 @@ impl Carrier {
             return Some(false);
         };
         let (name, status) = (self.name, cr.status);
-        tracing::warn!(target: "soft_urma", "bonding: {name} fails over from member {member} to {other}, after {status}");
+        let text = format_args!(
+            "bonding: {name} fails over from member {member} to {other}, after {status}"
+        );
+        Line::new(Level::WARN, None, text).write();
         shared.report.count(|tally| &mut tally.bond_failovers);
         if name.is_jetty() && shared.tuning.failback {
             self.paths.schedule_rebuild(member, self.members.now());
@@ -229,7 +234,8 @@ impl Carrier {
     }
 
     fn fail_back(&mut self, member: u8, shared: &mut Shared) {
-        tracing::info!(target: "soft_urma", "bonding: {} fails back to member {member}", self.name);
+        let text = format_args!("bonding: {} fails back to member {member}", self.name);
+        Line::new(Level::INFO, None, text).write();
         shared.report.count(|tally| &mut tally.bond_failbacks);
         if shared.settings.mode == Mode::ActiveBackup {
             for backup in self

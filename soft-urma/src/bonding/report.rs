@@ -4,12 +4,13 @@ use std::fmt::Arguments;
 use std::sync::Arc;
 use std::time::Instant;
 
+use tracing::Level;
 use urma_provider_api::{Error, Status};
 
 use super::topology::Member;
 use crate::check::{Journal, Kind};
 use crate::counters::Tally;
-use crate::observe::{LiveCounts, LogLimit};
+use crate::observe::{Line, LiveCounts, LogLimit};
 use crate::sync::global::Mutex;
 
 pub(super) struct Report {
@@ -66,14 +67,9 @@ impl Report {
         let mut admitted = None;
         self.limits.lock()[usize::from(is_full)]
             .admit(now - self.since, |suppressed| admitted = Some(suppressed));
-        match admitted {
-            Some(suppressed) if is_full => {
-                tracing::info!(target: "soft_urma", suppressed, "bonding: {call}: {error}")
-            }
-            Some(suppressed) => {
-                tracing::warn!(target: "soft_urma", suppressed, "bonding: {call}: {error}")
-            }
-            None => {}
+        if let Some(suppressed) = admitted {
+            let level = if is_full { Level::INFO } else { Level::WARN };
+            Line::new(level, suppressed, format_args!("bonding: {call}: {error}")).write();
         }
     }
 }

@@ -19,7 +19,7 @@ use super::finding::{Call, Finding};
 use super::level::Level;
 use super::stack::Stack;
 use super::table::{Class, Kind};
-use crate::observe::{self, LiveCounts};
+use crate::observe::{self, Line, LiveCounts};
 use crate::sync::global::{AtomicBool, AtomicU64, Mutex, MutexGuard};
 
 /// The places that are told apart for each kind. Further ones count as repeats of the last.
@@ -242,7 +242,7 @@ impl Journal {
 
     fn tell(&self, text: &str) {
         if tracing::dispatcher::get_default(|subscriber| !subscriber.is::<NoSubscriber>()) {
-            tracing::warn!(target: "soft_urma", "{text}");
+            Line::new(tracing::Level::WARN, None, format_args!("{text}")).write();
         } else if self.is_checking() && !is_summed_up_by_run() {
             observe::say(format_args!("{text}"));
         }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use tracing::Level;
 use tracing::level_filters::LevelFilter;
 
+use super::Line;
 use crate::check::sanitizers::Hidden;
 use crate::check::{Journal, Kind};
 use crate::sync::atomic::AtomicBool;
@@ -20,13 +21,6 @@ use crate::sync::{ArrayQueue, Mutex, global, thread};
 const CAPACITY: usize = 256;
 /// How long a thread waits for another one to finish writing.
 const PATIENCE: Duration = Duration::from_millis(100);
-
-struct Line {
-    level: Level,
-    /// How many lines a rate limit left out before this one.
-    suppressed: Option<u64>,
-    text: String,
-}
 
 pub(crate) struct DeferredLog {
     lines: ArrayQueue<Line>,
@@ -76,12 +70,7 @@ impl DeferredLog {
     fn add(&self, level: Level, suppressed: Option<u64>, text: Arguments<'_>) {
         // Unlike `enabled!`, this asks no subscriber.
         if level <= LevelFilter::current() {
-            let text = text.to_string();
-            _ = self.lines.push(Line {
-                level,
-                suppressed,
-                text,
-            });
+            _ = self.lines.push(Line::new(level, suppressed, text));
         }
     }
 
@@ -161,16 +150,8 @@ impl DeferredLog {
 
     #[cold]
     fn write_all(&self) {
-        while let Some(Line {
-            level,
-            suppressed,
-            text,
-        }) = self.lines.pop()
-        {
-            match level {
-                Level::INFO => tracing::info!(target: "soft_urma", suppressed, "{text}"),
-                _ => tracing::warn!(target: "soft_urma", suppressed, "{text}"),
-            }
+        while let Some(line) = self.lines.pop() {
+            line.write();
         }
         self.journal().into_iter().for_each(Journal::flush);
     }

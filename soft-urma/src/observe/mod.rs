@@ -3,6 +3,7 @@
 mod capture;
 mod deferred;
 mod limit;
+mod line;
 mod live;
 mod log;
 mod stats;
@@ -10,6 +11,7 @@ mod stats;
 pub(crate) use capture::Capture;
 pub(crate) use deferred::DeferredLog;
 pub use limit::LogLimit;
+pub(crate) use line::{Line, Postponed};
 pub(crate) use live::{LiveCounts, Mirror};
 pub(crate) use log::{check_log_filter, install_logger};
 pub(crate) use stats::{append_stats, check_stats_path};

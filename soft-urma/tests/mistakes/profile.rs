@@ -244,7 +244,10 @@ fn token_is_not_sent_under_policy_none() {
             seg.token_policy = TokenPolicy::None;
             attempt(&program, &mut on, seg).unwrap();
             assert_eq!(program.next(&on).status, status);
-            let logged = program.warnings().concat().contains("is not sent [udma: TOK-8]");
+            let logged = program
+                .warnings()
+                .concat()
+                .contains("is not sent [udma: TOK-8]");
             assert_eq!(logged, imports && profile == Profile::Udma);
         }
     }

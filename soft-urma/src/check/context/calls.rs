@@ -18,6 +18,8 @@ use crate::check::journal::Journal;
 use crate::check::memory::{Memory, Watch};
 use crate::check::request::QueueName;
 use crate::check::table::Kind;
+use crate::observe::Postponed;
+use crate::sync::RwLock;
 use crate::sync::global::Mutex;
 
 /// For how long requests are watched at any rate, before a share of the time is all that they get.
@@ -40,6 +42,8 @@ pub(in crate::check) struct Checked {
     memory: Arc<Memory>,
     /// Locked before the engine, and held across a post so that both see one order.
     tracker: Mutex<Tracker>,
+    /// Shared from the taking of records until the tracker has seen them. Locked before `tracker`.
+    taking: RwLock<()>,
     freedoms: Mutex<Freedoms>,
     opened: Instant,
     pid: u32,
@@ -56,6 +60,7 @@ impl Checked {
         };
         Self {
             tracker: Mutex::new(Tracker::new(stage, device)),
+            taking: RwLock::default(),
             freedoms: Mutex::new(setup.freedoms),
             opened: inner.now(),
             pid: fork::pid(),
@@ -76,6 +81,24 @@ impl Checked {
         }
     }
 
+    /// Another thread may just have taken records of the queue, and only the tracker can give them
+    /// their `user_ctx` back.
+    fn track_end_of_queue(&self, note: impl FnOnce(&mut Tracker)) {
+        if !self.is_inherited() {
+            drop(self.taking.write());
+            self.track(note);
+        }
+    }
+
+    /// For a call on the data path, which holds a lock that a log callback may need.
+    fn on_data_path<T>(&self, call: impl FnOnce() -> T) -> T {
+        self.memory.note_call();
+        let _postponed = Postponed::begin();
+        let result = call();
+        self.journal.flush();
+        result
+    }
+
     fn post_sends(
         &self,
         queue: QueueHandle,
@@ -85,10 +108,7 @@ impl Checked {
         if self.is_inherited() {
             return post(wrs);
         }
-        self.memory.note_call();
-        let result = (self.tracker.lock()).post_sends(queue, wrs, || self.age(), post);
-        self.journal.flush();
-        result
+        self.on_data_path(|| (self.tracker.lock()).post_sends(queue, wrs, || self.age(), post))
     }
 
     fn post_receives(
@@ -100,13 +120,7 @@ impl Checked {
         if self.is_inherited() {
             return post(wrs);
         }
-        self.memory.note_call();
-        let result = self
-            .tracker
-            .lock()
-            .post_receives(queue, wrs, self.age(), post);
-        self.journal.flush();
-        result
+        self.on_data_path(|| (self.tracker.lock()).post_receives(queue, wrs, self.age(), post))
     }
 
     fn age(&self) -> Duration {
@@ -118,18 +132,25 @@ impl Checked {
         crs: &mut [Cr],
         take: impl FnOnce(&mut [Cr]) -> Result<usize>,
     ) -> Result<usize> {
-        self.memory.note_call();
-        let count = take(crs)?;
-        if count > 0 {
-            self.track(|tracker| tracker.complete(&mut crs[..count]));
+        if self.is_inherited() {
+            return take(crs);
         }
-        self.journal.flush();
-        Ok(count)
+        self.on_data_path(|| {
+            let _taking = self.taking.read();
+            let count = take(crs)?;
+            if count > 0 {
+                self.tracker.lock().complete(&mut crs[..count]);
+            }
+            Ok(count)
+        })
     }
 
     fn release(&self, object: Object, release: impl FnOnce() -> Result<()>) -> Result<()> {
         self.track(|tracker| tracker.check_is_live(object, format_args!("a second release")));
-        release().inspect(|()| self.track(|tracker| tracker.release(object)))
+        release().inspect(|()| match object {
+            Object::Queue(_) => self.track_end_of_queue(|tracker| tracker.release(object)),
+            _ => self.track(|tracker| tracker.release(object)),
+        })
     }
 
     fn delete_all<H: Copy>(
@@ -142,7 +163,7 @@ impl Checked {
             .as_ref()
             .map_or_else(|refusal| refusal.index, |()| handles.len());
         for &handle in handles.iter().take(deleted) {
-            self.track(|tracker| tracker.release(Object::Queue(queue(handle))));
+            self.track_end_of_queue(|tracker| tracker.release(Object::Queue(queue(handle))));
         }
         result
     }
@@ -204,7 +225,7 @@ impl Checked {
     }
 
     fn deactivated(&self, queue: QueueHandle, result: Result<()>) -> Result<()> {
-        result.inspect(|()| self.track(|tracker| tracker.remove(queue)))
+        result.inspect(|()| self.track_end_of_queue(|tracker| tracker.remove(queue)))
     }
 }
 
