@@ -135,15 +135,42 @@ fn memory_that_is_mapped_anew_is_a_mistake_if_used_and_else_a_hazard() {
         (false, Kind::FreedBeforeUnregister),
     ] {
         let expected = Vec::from_iter(can_tell_mappings_apart().then_some(kind));
-        finds(&expected, |pair| {
-            pair.b.memory.remap();
-            if is_used {
-                pair.write(0..8, PAGE, PLAIN);
-                pair.a.next();
-            }
-            pair.b.ops.unregister_seg(pair.b.seg.handle).unwrap();
-        });
+        for remapped in [0..SIZE, 3 * PAGE..4 * PAGE] {
+            finds(&expected, |pair| {
+                pair.b.memory.remap(remapped.clone());
+                if is_used {
+                    pair.write(0..6 * PAGE, PAGE, PLAIN);
+                    pair.a.next();
+                }
+                pair.b.ops.unregister_seg(pair.b.seg.handle).unwrap();
+            });
+        }
     }
+}
+
+#[test]
+fn shared_memory_is_not_remapped_when_another_user_resets_its_policy() {
+    let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
+    // SAFETY: the mapping is new, and stays.
+    let start = unsafe { libc::mmap(std::ptr::null_mut(), PAGE, READ_WRITE, flags, -1, 0) };
+    finds(&[], |pair| {
+        let cfg = SegCfg::new(start as u64, PAGE as u64, WRITABLE);
+        // SAFETY: as above. Setting the default policy changes no page.
+        let seg = unsafe {
+            let seg = pair.b.ops.register_seg(&cfg).unwrap();
+            libc::syscall(
+                libc::SYS_mbind,
+                start,
+                PAGE,
+                0_usize,
+                0_usize,
+                0_usize,
+                0_usize,
+            );
+            seg
+        };
+        pair.b.ops.unregister_seg(seg.handle).unwrap();
+    });
 }
 
 #[test]

@@ -30,8 +30,8 @@ impl Pages {
         start as usize
     }
 
-    pub(crate) fn remap(&self) {
-        Self::map(self.0, SIZE, libc::MAP_FIXED);
+    pub(crate) fn remap(&self, offsets: Range<usize>) {
+        Self::map(self.0 + offsets.start, offsets.len(), libc::MAP_FIXED);
     }
 
     /// Unmapping would let another test's thread have the addresses.

@@ -13,6 +13,8 @@ struct Mapping {
     range: Range<u64>,
     readable: bool,
     writable: bool,
+    /// The inode behind it, if other mappings may share its pages.
+    shared: Option<u64>,
 }
 
 /// Refuses memory that a device could not pin. The cost goes by its mappings, not its length.
@@ -20,7 +22,7 @@ pub(crate) fn check_registrable(cfg: &SegCfg) -> Result<()> {
     let Some(end) = cfg.va.checked_add(cfg.len).filter(|_| cfg.va != 0) else {
         return Ok(()); // The engine has better words for these.
     };
-    match first_fault(cfg.va..end, cfg.access.contains(Access::WRITE)) {
+    match first_fault(cfg.va..end, cfg.access.contains(Access::WRITE), |_| false) {
         Some((address, fault)) => Err(Error::invalid(format!(
             "va is {:#x} and len {}, but {address:#x} is {fault} [SEG-15]",
             cfg.va, cfg.len
@@ -29,19 +31,37 @@ pub(crate) fn check_registrable(cfg: &SegCfg) -> Result<()> {
     }
 }
 
-/// The first address that cannot be used, and why. Without `/proc` nothing can be told.
-pub(super) fn first_fault(range: Range<u64>, writes: bool) -> Option<(u64, &'static str)> {
-    let maps = File::open("/proc/thread-self/maps").ok()?;
-    let queried = first_fault_among(range.clone(), writes, |address| query(&maps, address));
+/// The first address that cannot be used, and why. `is_new` is asked once for each mapping.
+/// Without `/proc` nothing can be told.
+pub(super) fn first_fault(
+    range: Range<u64>,
+    writes: bool,
+    is_new: impl Fn(u64) -> bool,
+) -> Option<(u64, &'static str)> {
+    let maps = open()?;
+    let queried = first_fault_among(range.clone(), writes, &is_new, |at| query(&maps, at));
     queried
-        .or_else(|_| first_fault_among(range, writes, listed(&maps)))
+        .or_else(|_| first_fault_among(range, writes, &is_new, listed(&maps)))
         .ok()?
+}
+
+/// The inode of the shared mapping that holds the address.
+pub(super) fn shared_at(address: u64) -> Option<u64> {
+    let maps = open()?;
+    let mapping = query(&maps, address).or_else(|_| listed(&maps)(address));
+    let mapping = mapping.ok()??;
+    mapping.shared.filter(|_| mapping.range.contains(&address))
+}
+
+fn open() -> Option<File> {
+    File::open("/proc/thread-self/maps").ok()
 }
 
 /// `next` gives the first mapping that ends above an address.
 fn first_fault_among(
     range: Range<u64>,
     writes: bool,
+    is_new: impl Fn(u64) -> bool,
     mut next: impl FnMut(u64) -> io::Result<Option<Mapping>>,
 ) -> io::Result<Option<(u64, &'static str)>> {
     let mut address = range.start;
@@ -50,6 +70,7 @@ fn first_fault_among(
             None => "not mapped",
             Some(mapping) if !mapping.readable && !mapping.writable => "protected from all access",
             Some(mapping) if writes && !mapping.writable => "read-only, and peers may WRITE",
+            Some(_) if is_new(address) => "mapped anew",
             Some(mapping) => {
                 address = mapping.range.end;
                 continue;
@@ -83,11 +104,12 @@ fn query(maps: &File, address: u64) -> io::Result<Option<Mapping>> {
             Err(error)
         };
     }
-    let [_, _, _, start, end, flags, ..] = words;
+    let [_, _, _, start, end, flags, _, _, inode, ..] = words;
     Ok(Some(Mapping {
         range: start..end,
         readable: flags & 1 != 0,
         writable: flags & 2 != 0,
+        shared: (flags & 8 != 0).then_some(inode),
     }))
 }
 
@@ -108,11 +130,13 @@ fn listed(maps: &File) -> impl FnMut(u64) -> io::Result<Option<Mapping>> {
 
 fn parse(line: &str) -> Option<Mapping> {
     let (start, rest) = line.split_once('-')?;
-    let (end, rights) = rest.split_once(' ')?;
+    let mut fields = rest.split(' ');
+    let (end, rights, inode) = (fields.next()?, fields.next()?, fields.nth(2)?);
     Some(Mapping {
         range: u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?,
         readable: rights.starts_with('r'),
         writable: rights.get(1..2) == Some("w"),
+        shared: inode.parse().ok().filter(|_| rights.ends_with('s')),
     })
 }
 
@@ -135,11 +159,15 @@ mod tests {
             (16, false, Some("not mapped")),
             (u64::MAX - 8, false, Some("not mapped")),
         ] {
-            let maps = File::open("/proc/thread-self/maps").unwrap();
+            let maps = open().unwrap();
             let expected = fault.map(|fault| (address, fault));
-            let from_text = first_fault_among(address..address + 8, writes, listed(&maps));
+            let from_text =
+                first_fault_among(address..address + 8, writes, |_| false, listed(&maps));
             assert_eq!(from_text.unwrap(), expected);
-            assert_eq!(first_fault(address..address + 8, writes), expected);
+            assert_eq!(
+                first_fault(address..address + 8, writes, |_| false),
+                expected
+            );
         }
     }
 }

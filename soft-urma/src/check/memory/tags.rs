@@ -10,7 +10,7 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::pages;
+use super::{mappings, pages};
 use crate::sync::global::{Mutex, MutexGuard};
 
 const DEFAULT: c_int = 0;
@@ -22,7 +22,11 @@ const MAX_TAGS: usize = 4096;
 static TAGGED: Mutex<Vec<Range<usize>>> = Mutex::new(Vec::new());
 
 /// Pages that are tagged while it lives.
-pub(super) struct Tag(Range<usize>);
+pub(super) struct Tag {
+    pages: Range<usize>,
+    /// Shared memory has one policy in all processes, so another one may take the tag away.
+    shared: Option<u64>,
+}
 
 impl Tag {
     pub(super) fn new(range: &Range<usize>) -> Option<Self> {
@@ -36,15 +40,15 @@ impl Tag {
         let is_set = is_free(pages.start) && is_free(pages.end - 1) && set_policy(&pages, LOCAL);
         is_set.then(|| {
             tagged.push(pages.clone());
-            Self(pages)
+            let shared = mappings::shared_at(pages.start as u64);
+            Self { pages, shared }
         })
     }
 
-    /// Whether either end of the range, which lies in the tagged pages, is mapped anew.
-    pub(super) fn is_lost_in(&self, range: &Range<usize>) -> bool {
-        let is_lost = |address| policy_at(address) == Some(DEFAULT);
-        is_lost(range.start)
-            || (pages::around(range).len() > *pages::PAGE && is_lost(range.end - 1))
+    /// Whether the address, which lies in the tagged pages, is mapped anew.
+    pub(super) fn is_lost_at(&self, address: usize) -> bool {
+        policy_at(address) == Some(DEFAULT)
+            && (self.shared.is_none() || self.shared != mappings::shared_at(address as u64))
     }
 }
 
@@ -52,14 +56,15 @@ impl Drop for Tag {
     /// Lets the mapping join up again, since `mremap` refuses one that is split.
     fn drop(&mut self) {
         let Some(mut tagged) = tagged() else { return };
-        if let Some(index) = tagged.iter().position(|pages| *pages == self.0) {
+        if let Some(index) = tagged.iter().position(|pages| *pages == self.pages) {
             tagged.swap_remove(index);
         }
-        let overlaps = |other: &&Range<usize>| other.start < self.0.end && self.0.start < other.end;
+        let overlaps =
+            |other: &&Range<usize>| other.start < self.pages.end && self.pages.start < other.end;
         let mut kept: Vec<_> = tagged.iter().filter(overlaps).cloned().collect();
         kept.sort_by_key(|pages| pages.start);
-        kept.push(self.0.end..self.0.end);
-        let mut start = self.0.start;
+        kept.push(self.pages.end..self.pages.end);
+        let mut start = self.pages.start;
         for pages in kept {
             if start < pages.start && policy_at(start) == Some(LOCAL) {
                 set_policy(&(start..pages.start), DEFAULT);

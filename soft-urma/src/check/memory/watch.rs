@@ -21,7 +21,7 @@ use super::{mappings, pages};
 use crate::check::freedoms::Freedoms;
 use crate::check::journal::Journal;
 use crate::check::request::{Bytes, Request};
-use crate::check::sanitizers::Quiet;
+use crate::check::sanitizers::{Quiet, is_in_freed_block};
 use crate::check::stack::Stack;
 use crate::check::table::Kind;
 use crate::memory::{Slice, Watcher};
@@ -33,7 +33,9 @@ use crate::time::Instant;
 const SHORT: usize = 256;
 /// A probe costs as much as a short request, so a burst of those shares one.
 const PROBE_LASTS: Duration = Duration::from_micros(5);
-const TAG_CHECK_LASTS: Duration = Duration::from_micros(10);
+/// On average a page's tag is looked at no more often than this. A quiet segment saves up.
+const TAG_INTERVAL: Duration = Duration::from_micros(10);
+const TAG_SAVINGS: Duration = Duration::from_millis(50);
 const WORD: usize = size_of::<u64>();
 
 thread_local! {
@@ -79,7 +81,8 @@ struct State {
     /// How many engines have the segment: several, on a bonding device.
     holders: usize,
     tag: Option<Tag>,
-    tag_checked_until: Instant,
+    /// Up to when the time for looking at tags has been used, on the monotonic clock.
+    tag_time_used: Duration,
     probed: Probed,
     is_reported: bool,
 }
@@ -150,15 +153,11 @@ impl Watch {
             return;
         }
         let range = self.range.start as u64..self.range.end as u64;
-        let fault = match mappings::first_fault(range, false) {
+        let is_new =
+            |address| (state.tag.as_ref()).is_some_and(|tag| tag.is_lost_at(address as usize));
+        let fault = match mappings::first_fault(range, false, is_new) {
             Some((_, fault)) => fault,
-            None if state
-                .tag
-                .as_ref()
-                .is_some_and(|tag| tag.is_lost_in(&self.range)) =>
-            {
-                "mapped anew"
-            }
+            None if is_in_freed_block(self.range.start) => "freed",
             None => return,
         };
         self.memory.journal.note_calls(
@@ -182,16 +181,14 @@ impl Watch {
         writes: bool,
         access: impl FnOnce() -> bool,
     ) -> bool {
-        let now = Instant::from_nanos(monotonic_nanos());
+        let nanos = monotonic_nanos();
+        let now = Instant::from_nanos(nanos);
         let mut state = self.state.lock();
-        let mut is_remapped = false;
-        if now >= state.tag_checked_until {
-            state.tag_checked_until = now + TAG_CHECK_LASTS;
-            is_remapped = state.tag.as_ref().is_some_and(|tag| tag.is_lost_in(range));
-        }
+        let is_remapped = state.is_remapped(range, Duration::from_nanos(nanos));
         let call = self.memory.calls.load(Relaxed);
-        let is_done =
-            (range.len() > SHORT || state.probed.admits(range, writes, call, now)) && access();
+        let is_done = !is_in_freed_block(range.start)
+            && (range.len() > SHORT || state.probed.admits(range, writes, call, now))
+            && access();
         if !is_done || is_remapped {
             state.is_reported = true;
             self.report(loans, range, writes, is_done);
@@ -203,6 +200,7 @@ impl Watch {
     fn report(&self, loans: &Loans, range: &Range<usize>, writes: bool, is_remapped: bool) {
         let (kind, fault) = match is_remapped {
             true => (Kind::MemoryRemapped, "was mapped anew"),
+            false if is_in_freed_block(range.start) => (Kind::MemoryGone, "was freed"),
             false if writes && pages::probe(range, false) => (Kind::MemoryGone, "is read-only"),
             false => (Kind::MemoryGone, "was unmapped or protected"),
         };
@@ -259,6 +257,18 @@ impl Watch {
 /// The offset at which the range's last aligned word begins.
 fn last_word(range: &Range<usize>) -> usize {
     ((range.end - 1) / WORD * WORD).saturating_sub(range.start)
+}
+
+impl State {
+    fn is_remapped(&mut self, range: &Range<usize>, now: Duration) -> bool {
+        let Some(tag) = self.tag.as_ref().filter(|_| self.tag_time_used <= now) else {
+            return false;
+        };
+        let mut pages = pages::around(range).step_by(*pages::PAGE);
+        self.tag_time_used = self.tag_time_used.max(now.saturating_sub(TAG_SAVINGS))
+            + TAG_INTERVAL * pages.len() as u32;
+        pages.any(|page| tag.is_lost_at(page))
+    }
 }
 
 impl Probed {

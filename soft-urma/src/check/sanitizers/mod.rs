@@ -11,7 +11,7 @@ mod valgrind;
 use std::ffi::{CStr, c_void};
 use std::ops::Range;
 
-pub(super) use address::is_freed;
+pub(super) use address::{is_freed, is_in_freed_block};
 pub use thread::{Hidden, acquire, release};
 pub use valgrind::is_under_valgrind;
 pub(super) use valgrind::{Quiet, define};
