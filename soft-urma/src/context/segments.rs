@@ -15,7 +15,7 @@ impl SegmentOps for Context {
     unsafe fn register_seg(&self, cfg: &SegCfg) -> Result<SegInfo> {
         // SAFETY: the caller lends the range until it is unregistered, which drops the region.
         let region = unsafe { Region::new(cfg.va, cfg.len) };
-        let region = region.map(|region| region.watched_by(check::watcher_of_registration()));
+        let region = region.map(|region| region.watched_by(check::watcher_of_registration(cfg)));
         let is_mapped = check::check_registrable(cfg);
         self.runner.control("register_seg", |control| {
             is_mapped.and_then(|()| segment::register(control, cfg, region))

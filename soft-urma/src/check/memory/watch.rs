@@ -96,14 +96,18 @@ struct Probed {
 }
 
 /// The watcher for the region of the `register_seg` that this thread is in, if that is checked.
-pub(crate) fn watcher_of_registration() -> Option<Box<dyn Watcher>> {
-    let watch = REGISTERING
-        .try_with(|watch| watch.borrow().clone())
-        .ok()??;
+/// A bonding device may register memory of its own meanwhile, which has none.
+pub(crate) fn watcher_of_registration(cfg: &SegCfg) -> Option<Box<dyn Watcher>> {
+    let watch = REGISTERING.try_with(|watch| watch.borrow().clone());
+    let watch = watch.ok()?.filter(|watch| watch.range == range_of(cfg))?;
     let mut state = watch.state.lock();
     state.holders += 1;
     drop(state);
     Some(Box::new(Held(watch)))
+}
+
+fn range_of(cfg: &SegCfg) -> Range<usize> {
+    cfg.va as usize..cfg.va.saturating_add(cfg.len) as usize
 }
 
 impl Watch {
@@ -117,7 +121,7 @@ impl Watch {
         let watch = Arc::new(Self {
             memory: memory.clone(),
             context,
-            range: cfg.va as usize..cfg.va.saturating_add(cfg.len) as usize,
+            range: range_of(cfg),
             registered: Stack::capture(),
             state: Mutex::default(),
         });
