@@ -31,7 +31,7 @@ struct Inner {
 impl Jetty {
     /// Takes over `jetty`, which must have nothing posted. Its JFCs must come from
     /// [`Jfc::new`](crate::Jfc::new) and serve no other queue, because a task now polls them. For
-    /// [`recv`](Self::recv), its JFR must be its own too.
+    /// [`recv`](Self::recv), its JFR must be its own too. It never posts more than the JFCs have room for.
     ///
     /// # Panics
     /// Outside a tokio runtime.
@@ -40,9 +40,9 @@ impl Jetty {
         Ok(Self(Arc::new(Inner { queues, _reapers })))
     }
 
-    /// The jetty itself: to describe it, bind it or change its state. ERROR ends the async jetty for
-    /// good. Post nothing through it: that takes room that futures count on, and its record is
-    /// discarded.
+    /// The jetty itself: to describe it, bind it or change its state. SUSPENDED and ERROR end the
+    /// async jetty for good, so with `error_suspend` its first failure does. Post nothing through it:
+    /// that takes room that futures count on, and its record is discarded.
     pub fn get_ref(&self) -> &crate::Jetty {
         self.0.queues.jetty()
     }
@@ -141,7 +141,7 @@ impl Jetty {
         mut posted: impl FnMut(Record<'j>),
     ) -> Result<()> {
         let jetty = self.get_ref();
-        for batch in parcels.chunks_mut(BATCH.min(jetty.cfg().depth as usize).max(1)) {
+        for batch in parcels.chunks_mut(BATCH.min(self.0.queues.send_depth())) {
             let mut room = self.0.queues.reserve(batch.len() as u32).await?;
             let result = jetty.sender().post_parcels(batch, Claimant::Future);
             let refused = result.as_ref().err().map(|refused| refused.index);

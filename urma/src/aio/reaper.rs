@@ -18,11 +18,36 @@ const BATCH: usize = 64;
 
 pub(super) struct Queues {
     held: Kept<(Jetty, Vec<Driven>)>,
+    depths: Depths,
     /// The send queue's free slots. It is fair, so no request waits for ever beside a busy task.
     room: Semaphore,
     /// Locked from a poll until its messages are filed, so that none is behind the end.
     inbox: Mutex<Inbox>,
     inbox_changed: Notify,
+}
+
+/// How many requests and receives may be posted at once. A JFC that overflowed would lose records
+/// that futures wait for, so a short one lowers these (JFC-6).
+struct Depths {
+    sends: u32,
+    receives: u32,
+}
+
+impl Depths {
+    fn of(jetty: &Jetty) -> Self {
+        let [send_jfc, recv_jfc] = jetty.jfcs();
+        let records = send_jfc.depth().saturating_sub(1); // One slot is the marker's.
+        let mut sends = jetty.cfg().depth.min(records);
+        let mut receives = jetty.jfr().cfg().depth.min(recv_jfc.depth());
+        if send_jfc.handle() == recv_jfc.handle() {
+            receives = receives.min((records - sends).max(records / 2));
+            sends = sends.min(records - receives);
+        }
+        Self {
+            sends: sends.max(1),
+            receives: receives.max(1),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -55,8 +80,10 @@ impl Queues {
         let (driven, jfces): (Vec<_>, Vec<_>) =
             jfcs.into_iter().map(Driven::new).collect::<Result<_>>()?;
         jetty.ledger().lock().claims().resume();
+        let depths = Depths::of(&jetty);
         let queues = Arc::new(Self {
-            room: Semaphore::new(jetty.cfg().depth as usize),
+            room: Semaphore::new(depths.sends as usize),
+            depths,
             held: Workers::of(Some(jetty.context())).keep((jetty, driven)),
             inbox: Mutex::default(),
             inbox_changed: Notify::new(),
@@ -84,6 +111,12 @@ impl Queues {
     #[inline]
     pub(super) fn jetty(&self) -> &Jetty {
         &self.held.0
+    }
+
+    /// The most slots that can be reserved.
+    #[inline]
+    pub(super) fn send_depth(&self) -> usize {
+        self.depths.sends as usize
     }
 
     /// Waits for `count` free slots of the send queue.
@@ -130,7 +163,7 @@ impl Queues {
 
     /// Unread messages count against the JFR's depth, so that a slow reader holds its peers back.
     fn post_receives(&self, inbox: &mut Inbox, pool: &Pool) -> Result<()> {
-        let depth = self.jetty().jfr().cfg().depth as usize;
+        let depth = self.depths.receives as usize;
         while inbox.ended.is_none()
             && inbox.posted + inbox.messages.len() < depth
             && let Some(buffer) = pool.try_get()
@@ -162,7 +195,7 @@ impl Queues {
         if has_news {
             self.inbox_changed.notify_waiters();
         }
-        if std::mem::take(&mut scratch.harvest.flushed) {
+        if std::mem::take(&mut scratch.harvest.stopped) {
             self.end();
             // Requests that the queue never took up get no record unless they are asked for (ST-10).
             while self

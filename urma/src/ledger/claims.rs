@@ -43,8 +43,8 @@ pub(crate) struct Harvest {
     pub(crate) completions: Option<Vec<Completion>>,
     /// How many requests of futures have ended.
     pub(crate) awaited: usize,
-    /// Whether a send queue has reached ERROR.
-    pub(crate) flushed: bool,
+    /// Whether a marker came, so that a send queue has stopped. udma does not say in which state (ST-14).
+    pub(crate) stopped: bool,
     wakers: Vec<Waker>,
 }
 

@@ -121,7 +121,7 @@ impl Ledger {
 
 /// The refusal of a post that would never get a record.
 pub(crate) fn disconnected() -> Error {
-    Error::new(Status::ENOPERM, "the jetty is disconnected, or in ERROR")
+    Error::new(Status::ENOPERM, "the jetty is disconnected, or has stopped")
 }
 
 pub(crate) struct Entries {
@@ -186,7 +186,8 @@ impl Entries {
     /// `release_settled` after the last one.
     #[inline]
     pub(crate) fn settle(&mut self, cr: &mut Cr, harvest: &mut Harvest) -> bool {
-        harvest.flushed |= cr.flags.contains(CrFlags::FLUSH_ERR_DONE);
+        let marks = CrFlags::SUSPEND_DONE | CrFlags::FLUSH_ERR_DONE;
+        harvest.stopped |= cr.flags.intersects(marks);
         let pass_over = |earlier: Entry| {
             if let (Fate::Claimed(key), Some(claims)) = (earlier.fate, &mut self.claims) {
                 claims.pass_over(key, earlier.user_ctx, harvest);
@@ -239,7 +240,7 @@ pub(crate) fn report_unowned(cr: &mut Cr, harvest: &mut Harvest) -> bool {
         tracing::warn!(?cr, "the provider completed a request that is not posted");
         cr.user_ctx = u64::MAX;
     }
-    harvest.flushed |= cr.status == CrStatus::WR_FLUSH_ERR_DONE;
+    harvest.stopped |= cr.status.is_marker();
     harvest.report(cr, None);
     true
 }

@@ -12,7 +12,10 @@ use tokio::time::{sleep, timeout};
 use urma::provider::wrap::{WrapOps, WrapProvider, Wrapped};
 use urma::provider::{JettyCfg, JettyHandle, JettyInfo, Ops, Provider, RJetty, TargetInfo};
 use urma::soft::SoftProvider;
-use urma::{CrStatus, Device, Payload, Request, Result, Status, Token, TransMode, Urma, aio};
+use urma::{
+    CrStatus, Device, Jetty, Jfc, Jfr, Payload, Pool, Request, Result, Status, Token, TransMode,
+    Urma, aio,
+};
 
 use crate::async_requests::{Pair, node, pool_for};
 use crate::async_streams::pair;
@@ -55,6 +58,53 @@ fn a_dead_device_ends_all_that_waits() {
         let later = client.recv(&inbox).await;
         assert_eq!(later.unwrap_err().status(), Status::ENOPERM);
         drop(server);
+    });
+}
+
+#[test]
+fn a_failure_that_suspends_the_jetty_ends_the_requests_behind_it() {
+    on_simulated_network(1, async |network| {
+        let near = Side::with(&node(network, 1), TransMode::Rm, |jetty| {
+            jetty.depth(4).error_suspend(true)
+        });
+        let far = Side::new(&node(network, 2), TransMode::Rm);
+        let (target, remote) = near.reach(&far);
+        let jetty = aio::Jetty::new(near.jetty.clone()).unwrap();
+        let read = |offset| Request::read(near.memory.slice(..8), remote.at(offset)).to(&target);
+
+        let failure = jetty.perform(read(1 << 20)).await.unwrap_err();
+        let status = failure.error.record().map(|cr| cr.status);
+        assert_eq!(status, Some(CrStatus::REM_ACCESS_ABORT_ERR));
+        jetty.perform_all([0; 10].map(read)).await.unwrap_err();
+        let later = jetty.perform(read(0)).await.unwrap_err();
+        assert_eq!(later.error.status(), Status::ENOPERM);
+    });
+}
+
+#[test]
+fn a_jfc_that_is_shorter_than_its_queues_does_not_overflow() {
+    const MESSAGES: usize = 200;
+    on_simulated_network(1, async |network| {
+        let [near, far] = [1, 2].map(|last| {
+            let jfc = Jfc::new(&node(network, last).open().unwrap(), 8).unwrap();
+            let jfr = Jfr::builder(&jfc, TransMode::Rm).depth(256).build();
+            let jetty = Jetty::builder(&jfc, &jfr.unwrap()).depth(256).build();
+            aio::Jetty::new(jetty.unwrap()).unwrap()
+        });
+        let talk = async |own: &aio::Jetty, peer: &aio::Jetty| {
+            let context = own.get_ref().context();
+            let target = context.import(&peer.get_ref().descriptor()).unwrap();
+            let pool = Pool::new(context, MESSAGES, 8).unwrap();
+            let receive = async {
+                for _ in 0..MESSAGES {
+                    assert_eq!(&own.recv(&pool).await.unwrap().buffer[..], b"hi");
+                }
+            };
+            let send = Request::send(Payload::inline(b"hi")).to(&target);
+            let (sent, ()) = tokio::join!(own.perform_all([send; MESSAGES]), receive);
+            assert_eq!(sent.unwrap().len(), MESSAGES);
+        };
+        tokio::join!(talk(&near, &far), talk(&far, &near));
     });
 }
 
