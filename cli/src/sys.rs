@@ -11,6 +11,12 @@ pub(crate) fn set_variable(name: &str, value: &str) {
     unsafe { std::env::set_var(name, value) }
 }
 
+/// Fails without running the exit hooks, which may wait for a provider that hangs.
+pub(crate) fn fail_at_once() -> ! {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::_exit(1) }
+}
+
 /// Has the kernel kill the child when the spawning thread ends, even by SIGKILL.
 pub(crate) fn end_with_parent(command: &mut Command) -> &mut Command {
     let parent = std::process::id();

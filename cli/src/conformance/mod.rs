@@ -4,18 +4,23 @@ mod bed;
 mod files;
 
 use std::io::{self, Write};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use urma_conformance::{CaseResult, Filter, Outcome, cases};
+use urma_conformance::{CaseResult, Filter, Outcome, Suite, cases};
 
 use self::bed::Bed;
 use self::files::Output;
-use crate::session;
+use crate::{session, sys};
+
+/// As long as one call of a case may take.
+const START_TIME: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -103,8 +108,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     }
 
     let peer = args.peer.as_deref().map(session::resolve).transpose()?;
-    let bed = Bed::new(peer.map(session::source_for).transpose()?)?;
-    let mut suite = (bed.suite()?.filter(filter))
+    let (bed, suite) = start(args, peer.map(session::source_for).transpose()?)?;
+    let mut suite = (suite.filter(filter))
         .picks(bed.is_soft() || args.picks)
         .observe_picks(args.report.is_some())
         .threads(args.jobs.into())
@@ -154,11 +159,30 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!report.passed())))
 }
 
+/// Starts the provider. No case is watching yet, so this ends the process if the provider hangs.
+fn start(args: &Args, local: Option<IpAddr>) -> Result<(Bed, Suite)> {
+    let limit = args.time_limit.map_or(START_TIME, Duration::from_secs);
+    let (_starting, started) = mpsc::channel::<()>();
+    thread::Builder::new().spawn(move || {
+        if started.recv_timeout(limit) == Err(RecvTimeoutError::Timeout) {
+            let _ = writeln!(
+                io::stderr(),
+                "error: the provider did not start and list its devices within {limit:?}; \
+                 --time-limit gives it longer"
+            );
+            sys::fail_at_once();
+        }
+    })?;
+    let bed = Bed::new(local)?;
+    let suite = bed.suite()?;
+    Ok((bed, suite))
+}
+
 fn listen(args: &Args, address: SocketAddr) -> Result<ExitCode> {
-    let bed = Bed::new(Some(address.ip()))?;
+    let (bed, suite) = start(args, Some(address.ip()))?;
     let invented = format!("{:032x}", rand::random::<u128>());
     let secret = args.secret().unwrap_or(&invented);
-    let listener = bed.suite()?.listen(address, secret)?;
+    let listener = suite.listen(address, secret)?;
     let address = listener.local_addr();
     say!("listening on {address} with {bed}");
     let shown = args.secret().map_or(secret, |_| "SECRET");

@@ -1,11 +1,12 @@
 //! The conformance suite, on the hardware provider over the drop-in.
 
+use std::fs;
 use std::process::{self, Command};
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use urma_abi::Abi;
 
-use crate::support::{URMA, succeed, text, urma};
+use crate::support::{Sdk, URMA, in_repository, succeed, text, urma};
 
 pub(crate) const SMALL_BONDING: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/tests/small-bonding.json");
@@ -51,4 +52,31 @@ fn passes_in_the_25_12_abi() {
 fn passes_on_the_bonding_device() {
     let run = urma(&["run", "--machine", SMALL_BONDING]);
     passes(run, Abi::Current, &[]);
+}
+
+#[test]
+fn a_library_that_crashes_or_never_starts_is_told() {
+    let sdk = Sdk::new(Abi::Current);
+    let source = in_repository("cli/tests/c_programs/c/broken_library.c");
+    let library = sdk.build(&source, &["-shared", "-fPIC", "-Wall", "-Werror"]);
+    let junit = sdk.path("results.xml");
+    let suite = || {
+        let mut run = urma(&["run", "--", URMA, "conformance", "--provider", "hw"]);
+        run.current_dir(sdk.path("")).arg("--library").arg(&library);
+        run.args(["jfce::arming_is_one_shot", "read::rm::plain", "--junit"]);
+        run.arg(&junit);
+        run
+    };
+
+    let mut hanging = suite();
+    hanging.args(["--time-limit", "1"]).env("HANG_AT_INIT", "");
+    let output = hanging.output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(text(&output.stderr).contains("the provider did not start"));
+    assert!(!junit.exists());
+
+    let output = suite().args(["--time-limit", "120"]).output().unwrap();
+    let summary = text(&output.stdout);
+    assert!(summary.contains("1 passed, 1 failed"), "{summary}");
+    assert!(fs::read_to_string(&junit).unwrap().contains("SIGABRT"));
 }
