@@ -13,7 +13,7 @@ use urma_provider_api::{
 use super::completions::{Completions, Gathered};
 use super::directory::Directory;
 use super::health::Health;
-use super::lanes::{Host, Lanes};
+use super::lanes::{Lanes, MemberContexts};
 use super::listing::{QueueListing, SegListing};
 use super::mode::Settings;
 use super::queues::Queues;
@@ -35,7 +35,7 @@ pub(crate) struct Parts {
     /// A plain context on the bonding EID, with the limits of a directory.
     pub(crate) directory: Arc<dyn Ops>,
     pub(crate) members: Vec<Member>,
-    pub(crate) host: Arc<dyn Host>,
+    pub(crate) contexts: Arc<dyn MemberContexts>,
     pub(crate) tuning: BondTuning,
     pub(crate) journal: Journal,
     pub(crate) tally: Arc<Mutex<Tally>>,
@@ -49,7 +49,7 @@ pub(crate) struct Parts {
 pub struct Bond {
     pub(super) info: ContextInfo,
     pub(super) directory: Directory,
-    pub(super) host: Arc<dyn Host>,
+    pub(super) contexts: Arc<dyn MemberContexts>,
     pub(super) report: Arc<Report>,
     pub(super) async_events: Gathered,
     pub(super) is_real: bool,
@@ -108,7 +108,7 @@ impl Bond {
             completions: Completions::new(info.tag),
             targets: Targets::new(info.tag),
             shared,
-            lanes: Lanes::new(parts.host.clone(), parts.members),
+            lanes: Lanes::new(parts.contexts.clone(), parts.members),
             unacknowledged: Vec::new(),
             jetty_blobs: Vec::new(),
             seg_blobs: Vec::new(),
@@ -118,7 +118,7 @@ impl Bond {
         let bond = Self {
             info,
             directory: Directory::new(parts.directory)?,
-            host: parts.host,
+            contexts: parts.contexts,
             report,
             async_events: Gathered::new()?,
             is_real: parts.is_real,

@@ -8,8 +8,8 @@ use super::mode::Settings;
 use super::spread::Lane;
 use super::topology::Member;
 
-/// The provider, as a bonding context needs it.
-pub(crate) trait Host: Send + Sync {
+/// Opens, closes and counts the contexts of one bonding context's members.
+pub(crate) trait MemberContexts: Send + Sync {
     fn open(&self, member: &Member) -> Result<Arc<dyn Ops>>;
 
     /// Closes a member's context, whatever it still owns.
@@ -20,15 +20,15 @@ pub(crate) trait Host: Send + Sync {
 }
 
 pub(super) struct Lanes {
-    host: Arc<dyn Host>,
+    contexts: Arc<dyn MemberContexts>,
     members: Vec<Member>,
     open: Vec<Arc<Lane>>,
 }
 
 impl Lanes {
-    pub(super) fn new(host: Arc<dyn Host>, members: Vec<Member>) -> Self {
+    pub(super) fn new(contexts: Arc<dyn MemberContexts>, members: Vec<Member>) -> Self {
         Self {
-            host,
+            contexts,
             members,
             open: Vec::new(),
         }
@@ -47,7 +47,7 @@ impl Lanes {
             .iter()
             .filter(|member| settings.enables(member));
         let opened = enabled.try_for_each(|member| {
-            let ops = self.host.open(member)?;
+            let ops = self.contexts.open(member)?;
             let member = member.clone();
             lanes.push(Arc::new(Lane { member, ops }));
             Ok(())
@@ -56,7 +56,9 @@ impl Lanes {
         if prepared.is_ok() {
             std::mem::swap(&mut self.open, &mut lanes);
         }
-        lanes.iter().for_each(|lane| self.host.close(&*lane.ops));
+        lanes
+            .iter()
+            .for_each(|lane| self.contexts.close(&*lane.ops));
         prepared
     }
 

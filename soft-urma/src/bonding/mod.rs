@@ -42,6 +42,6 @@ mod topology;
 
 pub use bond::Bond;
 pub(crate) use bond::Parts;
-pub(crate) use lanes::Host;
+pub(crate) use lanes::MemberContexts;
 pub use listing::{MemberQueue, QueueListing, SegListing};
 pub use topology::{Member, Topology};

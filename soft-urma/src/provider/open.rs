@@ -9,7 +9,7 @@ use urma_provider_api::{ContextOps, ContextTag, Counters, Eid, Error, Ops, Resul
 use super::contexts::share_at;
 use super::plan::Seat;
 use super::shared::Shared;
-use crate::bonding::{Bond, Host, Member, Parts, Topology};
+use crate::bonding::{Bond, Member, MemberContexts, Parts, Topology};
 use crate::check::Checker;
 use crate::context::Context;
 use crate::counters::Tally;
@@ -67,7 +67,7 @@ fn open_engine(
     eid_index: u32,
     limits: Limits,
     seat: Seat,
-    bond: Option<&BondHost>,
+    bond: Option<&MembersOfBond>,
 ) -> Result<Context> {
     let mut state = shared.state.lock();
     let running = state.running()?;
@@ -123,7 +123,7 @@ fn open_bond(
         contexts_opened: 1,
         ..Tally::default()
     }));
-    let host = Arc::new(BondHost {
+    let contexts = Arc::new(MembersOfBond {
         link: Backlink(Arc::downgrade(shared)),
         tag,
         eid: topology.eid,
@@ -133,7 +133,7 @@ fn open_bond(
     let opened = Bond::open(Parts {
         directory: Arc::new(directory),
         members: topology.members,
-        host,
+        contexts,
         tuning: shared.config.bond_tuning.clone(),
         journal: shared.journal.clone(),
         tally: tally.clone(),
@@ -172,7 +172,7 @@ impl Reach for Backlink {
     }
 }
 
-struct BondHost {
+struct MembersOfBond {
     link: Backlink,
     /// The bonding context's.
     tag: ContextTag,
@@ -181,7 +181,7 @@ struct BondHost {
     tally: Arc<Mutex<Tally>>,
 }
 
-impl BondHost {
+impl MembersOfBond {
     /// The provider, unless the bonding context has been deleted.
     fn provider(&self) -> Result<Arc<Shared>> {
         let shared = self.link.0.upgrade().ok_or_else(runner::closed)?;
@@ -196,7 +196,7 @@ impl BondHost {
     }
 }
 
-impl Host for BondHost {
+impl MemberContexts for MembersOfBond {
     fn open(&self, member: &Member) -> Result<Arc<dyn Ops>> {
         let shared = self.provider()?;
         let device = shared.device(&member.device)?;

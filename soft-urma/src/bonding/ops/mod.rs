@@ -18,7 +18,7 @@ impl ContextOps for Bond {
     }
 
     fn counters(&self) -> Counters {
-        self.host.counters()
+        self.contexts.counters()
     }
 
     fn now(&self) -> Instant {
