@@ -230,6 +230,9 @@ table! {
     BondSameHost: Hazard "bond_same_host" "BOND-6"
         "A bonding device reaches its own host other than by RC on RTP in STANDALONE, which only the guide forbids"
         "Use RC on RTP within a host, or give each side its own `--addr`";
+    RtpOnPrimaryEid: Hazard "rtp_on_primary_eid" "BOND-1"
+        "A primary EID imports on RTP, as a bonding device at IODIE level does; the guide gives it only CTP"
+        "Import on CTP, or use a port's EID or the PORT level";
     BondRepeated: Hazard "bond_repeated" "BOND-7"
         "A change of path repeats an atomic, an inline request, or a message without an MSN"
         "Make it harmless to repeat, or use STANDALONE";

@@ -70,6 +70,12 @@ impl Layout {
         names.join(", ")
     }
 
+    /// Whether the EID at this position is the primary one of a bonding device's die.
+    pub(crate) fn is_primary(&self, die: &Placed, position: usize) -> bool {
+        let is_over_it = |device: &Placed| device.spec.members.contains(&die.spec.name);
+        position == die.spec.attr.ports.len() && self.devices.iter().any(is_over_it)
+    }
+
     /// What has taken the place of `eid` after this many changes.
     pub(crate) fn changed(&self, eid: Eid, changes: usize) -> Eid {
         match changes {

@@ -9,7 +9,7 @@ use urma_provider_api::{ContextOps, ContextTag, Counters, Eid, Error, Ops, Resul
 use super::contexts::share_at;
 use super::plan::Seat;
 use super::shared::Shared;
-use crate::bonding::{Bond, Member, MemberContexts, Parts, Topology};
+use crate::bonding::{Bond, Member, MemberContexts, Parts, Topology, as_primary};
 use crate::check::Checker;
 use crate::context::Context;
 use crate::counters::Tally;
@@ -39,14 +39,8 @@ pub(super) fn open(shared: &Arc<Shared>, name: &str, eid_index: u32) -> Result<A
                 device: name.to_owned(),
                 position,
             };
-            Arc::new(open_engine(
-                shared,
-                eid,
-                eid_index,
-                device.spec.limits(),
-                seat,
-                None,
-            )?)
+            let opened = open_engine(shared, eid, eid_index, device.spec.limits(), seat, None)?;
+            as_its_eid_is(shared, device, position, opened)
         }
     };
     let link = Backlink(Arc::downgrade(shared));
@@ -59,6 +53,18 @@ pub(super) fn open(shared: &Arc<Shared>, name: &str, eid_index: u32) -> Result<A
         Some(checker) => checker.wrap(context, &device.spec.attr),
         None => context,
     })
+}
+
+fn as_its_eid_is(
+    shared: &Shared,
+    device: &Placed,
+    position: usize,
+    context: Context,
+) -> Arc<dyn Ops> {
+    match shared.layout.is_primary(device, position) {
+        true => as_primary(Arc::new(context), shared.journal.clone()),
+        false => Arc::new(context),
+    }
 }
 
 fn open_engine(
@@ -200,9 +206,10 @@ impl MemberContexts for MembersOfBond {
     fn open(&self, member: &Member) -> Result<Arc<dyn Ops>> {
         let shared = self.provider()?;
         let device = shared.device(&member.device)?;
+        let position = device.position_of(member.eid_index)?;
         let seat = Seat::Member {
             device: member.device.clone(),
-            position: device.position_of(member.eid_index)?,
+            position,
             eids: [self.eid, member.eid],
         };
         let opened = open_engine(
@@ -213,7 +220,7 @@ impl MemberContexts for MembersOfBond {
             seat,
             Some(self),
         );
-        Ok(Arc::new(opened?))
+        Ok(as_its_eid_is(&shared, device, position, opened?))
     }
 
     fn close(&self, context: &dyn Ops) {

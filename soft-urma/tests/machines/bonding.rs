@@ -362,6 +362,44 @@ fn within_one_host_only_single_path_rc_is_no_hazard() {
 }
 
 #[test]
+fn rtp_is_a_hazard_on_a_primary_eid_alone() {
+    const IODIE: [u32; 2] = [1, 0];
+    type Open = fn(&Network, u8) -> Node;
+    let places: [(Open, bool); 4] = [
+        (
+            |network, host| Node::new(network, host, BOND, &[]).in_mode(IODIE),
+            true,
+        ),
+        (
+            |network, host| Node::new(network, host, BOND, &[]).in_mode(ACTIVE_BACKUP),
+            false,
+        ),
+        (
+            |network, host| Node::new(network, host, "udma1", &[]).on_eid("udma1", 2),
+            true,
+        ),
+        (
+            |network, host| Node::new(network, host, "udma1", &[]),
+            false,
+        ),
+    ];
+    for (open, is_primary) in places {
+        let network = Network::new(1);
+        let [mut a, b] = [1, 2].map(|host| open(&network, host).end());
+        let mut on_ctp = b.descriptor();
+        on_ctp.tp_type = TpType::Ctp;
+        a.ops.import_jetty(&on_ctp, None).unwrap();
+        assert_eq!(a.found(), []);
+
+        a.connect(&b);
+        a.write(3).unwrap();
+        a.succeed([3]);
+        let expected = is_primary.then_some(Kind::RtpOnPrimaryEid);
+        assert_eq!(a.found(), expected.as_slice());
+    }
+}
+
+#[test]
 fn markers_are_merged_with_failover_and_not_without() {
     for (mode, markers) in [(STANDALONE, 2), (BALANCE, 1)] {
         let (a, _b) = pair(mode);

@@ -62,6 +62,13 @@ impl Node {
         }
     }
 
+    /// Takes a context on another EID in place of its own.
+    pub(crate) fn on_eid(mut self, device: &str, index: u32) -> Self {
+        let device = find(&self.provider, device);
+        self.ops = self.provider.create_context(&device, index).unwrap();
+        self
+    }
+
     pub(crate) fn control(&self, opcode: u32, words: &[u32]) -> Result<()> {
         let input: Vec<_> = words.iter().flat_map(|word| word.to_ne_bytes()).collect();
         // SAFETY: these opcodes take no address.
