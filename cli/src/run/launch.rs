@@ -19,6 +19,7 @@ use super::report::Report;
 use super::stage::{self, Stage};
 
 const PERTURB: &str = "MALLOC_PERTURB_";
+const TUNABLES: &str = "GLIBC_TUNABLES";
 
 /// What to run, and on which library.
 #[derive(clap::Args)]
@@ -61,10 +62,8 @@ impl Launch {
         command.args(&self.command[1..]).envs(stage.variables()?);
         command.envs(variables.iter().cloned());
         let config = Options::from_env()?.soft;
-        // glibc then overwrites a block as it is freed, so that a buffer in flight is seen to change.
-        // With this value it hands out zeros, which break no program.
         if config.check != Level::Off && std::env::var_os(PERTURB).is_none() {
-            command.env(PERTURB, "255");
+            overwrite_freed_blocks(&mut command);
         }
         if purpose == Purpose::Experiment {
             command.stdout(Stdio::null()).stderr(Stdio::null());
@@ -87,6 +86,16 @@ impl Launch {
             .map(Ok)
             .context("cannot read what the run's processes reported")
     }
+}
+
+/// Has glibc overwrite a block as it is freed, so that a buffer in flight is seen to change.
+fn overwrite_freed_blocks(command: &mut Command) {
+    // With this value it hands out zeros, which break no program.
+    command.env(PERTURB, "255");
+    // It leaves small blocks alone while it caches them. The user's own tunables come later, and win.
+    let mut tunables = OsString::from("glibc.malloc.tcache_count=0:");
+    tunables.push(std::env::var_os(TUNABLES).unwrap_or_default());
+    command.env(TUNABLES, tunables);
 }
 
 fn prepare(dir: &Path, purpose: Purpose) -> io::Result<()> {

@@ -65,12 +65,13 @@ PROGRAM(farewell_cleared_unsignalled, .once = true)
 /* ---- Buffers that are part of something else ---- */
 
 /* The allocator's own links lie at the start of the block, far from the buffer. */
-static void use_a_pool(urma_opcode_t op)
+static void use_a_pool(urma_opcode_t op, size_t size)
 {
-    uint8_t *pool = aligned_alloc(PAGE, 8 * PAGE);
-    fill(pool, 8 * PAGE, A);
-    urma_target_seg_t *seg = enrol(pool, 8 * PAGE);
-    post(op, pool + 3 * PAGE, LEN, .seg = seg);
+    uint8_t *pool;
+    MUST(!posix_memalign((void **)&pool, PAGE, size));
+    fill(pool, size, A);
+    urma_target_seg_t *seg = enrol(pool, size);
+    post(op, pool + size / 2, size / 8, .seg = seg);
     if (bug)
         free(pool);
     complete(1);
@@ -79,16 +80,22 @@ static void use_a_pool(urma_opcode_t op)
         free(pool);
 }
 
+PROGRAM(small_pool_freed_under_a_write, .once = true)
+{
+    if (rank == 0)
+        use_a_pool(WRITE, 256);
+}
+
 PROGRAM(pool_freed_under_a_write, .once = true)
 {
     if (rank == 0)
-        use_a_pool(WRITE);
+        use_a_pool(WRITE, 8 * PAGE);
 }
 
 PROGRAM(pool_freed_under_a_read, .once = true)
 {
     if (rank == 0)
-        use_a_pool(READ);
+        use_a_pool(READ, 8 * PAGE);
 }
 
 static void write_from_the_stack(urma_target_seg_t *stack, uint8_t value, size_t at)
