@@ -171,7 +171,7 @@ table! {
         "A segment's memory is found unmapped or mapped anew when it is unregistered"
         "Unregister memory before freeing it";
     UnimportedUnconfirmed: Hazard "unimported_unconfirmed" "IMP-9"
-        "A target or a remote segment is unimported behind unsignalled requests that may still be running"
+        "A target or a remote segment is unimported behind an unsignalled request, of whose end the program cannot have learnt"
         "Signal the last request, and poll its record first";
     WrongPriority: Hazard "wrong_priority" "NEW-7"
         "A queue's priority belongs to another transport type than its target's"

@@ -29,6 +29,20 @@ fn an_import_goes_only_after_the_records_of_its_requests() {
 }
 
 #[test]
+fn a_target_may_tell_of_an_unsignalled_write_but_not_of_a_read() {
+    for (reads, expected) in [(false, &[][..]), (true, &[Kind::UnimportedUnconfirmed])] {
+        finds(expected, |pair| {
+            match reads {
+                true => pair.read(0..8, 0, UNSIGNALLED),
+                false => pair.write(0..8, 0, UNSIGNALLED),
+            }
+            pair.network.advance(Duration::from_millis(10));
+            pair.a.ops.unimport_jetty(pair.target).unwrap();
+        });
+    }
+}
+
+#[test]
 fn a_queue_in_error_gives_back_its_requests_buffers_and_imports() {
     finds(&[], |pair| {
         (1..=8).for_each(|slot| pair.read(8 * slot..8 * slot + 8, 0, PLAIN.numbered(slot as u64)));

@@ -146,10 +146,11 @@ impl Checked {
     }
 
     fn release(&self, object: Object, release: impl FnOnce() -> Result<()>) -> Result<()> {
+        let now = self.age();
         self.track(|tracker| tracker.check_is_live(object, format_args!("a second release")));
         release().inspect(|()| match object {
-            Object::Queue(_) => self.track_end_of_queue(|tracker| tracker.release(object)),
-            _ => self.track(|tracker| tracker.release(object)),
+            Object::Queue(_) => self.track_end_of_queue(|tracker| tracker.release(object, now)),
+            _ => self.track(|tracker| tracker.release(object, now)),
         })
     }
 
@@ -163,7 +164,9 @@ impl Checked {
             .as_ref()
             .map_or_else(|refusal| refusal.index, |()| handles.len());
         for &handle in handles.iter().take(deleted) {
-            self.track_end_of_queue(|tracker| tracker.release(Object::Queue(queue(handle))));
+            self.track_end_of_queue(|tracker| {
+                tracker.release(Object::Queue(queue(handle)), self.age())
+            });
         }
         result
     }

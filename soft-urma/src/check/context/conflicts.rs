@@ -16,9 +16,7 @@ pub(super) fn check(queue: &mut Queue, later: &Watched, loans: &Loans, journal: 
     let Some((earlier, bytes)) = find(queue, later, loans) else {
         return;
     };
-    // A target sees nothing of a READ, nor of a WRITE that has not started.
-    let could_be_seen = earlier.summary.label.verb != Verb::Read
-        && !earlier.loans.iter().any(|&(id, _)| loans.is_unread(id));
+    let could_be_seen = earlier.could_be_seen(loans);
     let (earlier, moment) = (earlier.request.clone(), earlier.moment);
     let (kind, by) = if later.request.order_behind(&earlier) == Order::Disputed {
         (Kind::FenceOrdersWrites, "only a fence orders them")

@@ -36,7 +36,11 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn begin_post(&mut self, now: Duration) {
-        self.pauses += u64::from(now.saturating_sub(self.last_post) > PAUSE);
+        self.pauses += u64::from(self.is_pausing(now));
+    }
+
+    pub(super) fn is_pausing(&self, now: Duration) -> bool {
+        now.saturating_sub(self.last_post) > PAUSE
     }
 
     pub(super) fn end_post(&mut self, now: Duration) {

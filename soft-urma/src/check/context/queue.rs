@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use urma_provider_api::{Cr, CrStatus, TargetHandle, TargetSegHandle};
@@ -13,7 +14,7 @@ use urma_provider_api::{Cr, CrStatus, TargetHandle, TargetSegHandle};
 use super::objects::Object;
 use super::pace::{Moment, Pace};
 use crate::check::memory::{LoanId, Loans, Memory};
-use crate::check::request::{Label, Request};
+use crate::check::request::{Label, Request, Verb};
 use crate::check::stack::Stack;
 
 /// Sets tickets apart from the `user_ctx` of a request that failed unsignalled.
@@ -227,21 +228,29 @@ impl Queue {
         Some((first.label, watched.map(|watched| &watched.request.posted)))
     }
 
-    /// An unsignalled request that uses an import, and after which no peer has been heard from.
+    /// An unsignalled request that uses an import, and of whose end the program cannot know: no
+    /// peer has been heard from, and there was no wait in which its target may have told of it.
     pub(super) fn unconfirmed_user_of(
         &self,
         import: Object,
-        messages: u64,
+        loans: &Loans,
+        now: Duration,
     ) -> Option<(Label, Option<&Stack>)> {
-        let mut unconfirmed = self
-            .newest_first()
-            .take_while(|watched| watched.messages == messages);
-        let last = unconfirmed.find(|watched| watched.summary.uses(import))?;
-        Some((last.summary.label, Some(&last.request.posted)))
+        let mut unanswered = (self.newest_first())
+            .take_while(|watched| watched.messages == loans.messages_to(watched.request.context));
+        let last = unanswered.find(|watched| watched.summary.uses(import))?;
+        let may_be_known = last.could_be_seen(loans) && self.pace.is_pausing(now);
+        (!may_be_known).then_some((last.summary.label, Some(&last.request.posted)))
     }
 }
 
 impl Watched {
+    /// A target sees nothing of a READ, nor of a request that has not started.
+    pub(super) fn could_be_seen(&self, loans: &Loans) -> bool {
+        self.summary.label.verb != Verb::Read
+            && !self.loans.iter().any(|&(id, _)| loans.is_unread(id))
+    }
+
     pub(super) fn end(self, loans: &mut Loans, is_judged: bool) {
         self.loans
             .into_iter()

@@ -346,26 +346,24 @@ impl Tracker {
     }
 
     /// Notes that an object has been released, and any request that still needs it.
-    pub(super) fn release(&mut self, object: Object) {
+    pub(super) fn release(&mut self, object: Object, called: Duration) {
         let released = self.stacks.capture();
         match object {
             Object::Queue(queue) => self.remove(queue),
             Object::Segment(_) => {}
-            Object::Target(_) | Object::RemoteSegment(_) => self.check_is_idle(object, &released),
+            Object::Target(_) | Object::RemoteSegment(_) => {
+                self.check_is_idle(object, &released, called)
+            }
         }
         self.objects.release(object, released);
     }
 
-    fn check_is_idle(&self, import: Object, unimported: &Stack) {
-        let messages = self
-            .stage
-            .memory
-            .loans
-            .lock()
-            .messages_to(self.stage.context);
+    fn check_is_idle(&self, import: Object, unimported: &Stack, now: Duration) {
+        let loans = self.stage.memory.loans.lock();
         let queues = || self.senders.values().map(|sender| &sender.queue);
         let awaited = queues().find_map(|queue| queue.awaited_user_of(import));
-        let unconfirmed = || queues().find_map(|queue| queue.unconfirmed_user_of(import, messages));
+        let unconfirmed =
+            || queues().find_map(|queue| queue.unconfirmed_user_of(import, &loans, now));
         let (kind, (label, posted), state) =
             match (awaited, awaited.is_none().then(unconfirmed).flatten()) {
                 (Some(user), _) => (
