@@ -24,8 +24,9 @@ const OUR_CRATES: [&str; 5] = [
 const OUR_FOLDERS: [&str; 4] = ["soft-urma", "urma", "provider-api", "urma-provider-api"];
 
 /// How Rust's own frames are known in a build without debug information.
-const RUNTIME_MODULES: [&str; 5] = [
+const RUNTIME_MODULES: [&str; 6] = [
     "core::ops::function::",
+    "std::rt::",
     "std::sys::backtrace::",
     "std::thread::lifecycle::",
     "test::__rust_begin_short_backtrace",
