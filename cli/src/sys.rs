@@ -2,8 +2,6 @@
 #![allow(unsafe_code)]
 
 use std::io;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 /// Sets a variable. Only for the start of a command, before there is a second thread.
 pub(crate) fn set_variable(name: &str, value: &str) {
@@ -17,19 +15,14 @@ pub(crate) fn fail_at_once() -> ! {
     unsafe { libc::_exit(1) }
 }
 
-/// Has the kernel kill the child when the spawning thread ends, even by SIGKILL.
-pub(crate) fn end_with_parent(command: &mut Command) -> &mut Command {
-    let parent = std::process::id();
-    // SAFETY: the hook makes only system calls, which is safe between fork and exec.
-    unsafe {
-        command.pre_exec(move || {
-            if libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) != 0 {
-                return Err(io::Error::last_os_error());
-            }
-            match std::os::unix::process::parent_id() == parent {
-                true => Ok(()),
-                false => Err(io::ErrorKind::BrokenPipe.into()),
-            }
-        })
+/// Has the kernel kill this process when the thread that started it ends, even by SIGKILL.
+pub(crate) fn end_with_parent(parent: u32) -> io::Result<()> {
+    // SAFETY: it takes no pointer.
+    if unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    match std::os::unix::process::parent_id() == parent {
+        true => Ok(()),
+        false => Err(io::ErrorKind::BrokenPipe.into()),
     }
 }

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::server::LISTENING;
-use crate::sys;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -25,10 +24,12 @@ impl Child {
         const FAILED: &str = "cannot start a peer process";
         let mut command = Command::new(std::env::current_exe().context(FAILED)?);
         command
-            .args(["ping", "--listen", "127.0.0.1:0"])
+            .args(["ping", "--listen", "127.0.0.1:0", "--child-of"])
+            .arg(process::id().to_string())
             .stdin(Stdio::null())
             .stdout(Stdio::piped());
-        let mut process = sys::end_with_parent(&mut command).spawn().context(FAILED)?;
+        // A `pre_exec` hook would take a fork, which is a mistake while a context is open (THR-3).
+        let mut process = command.spawn().context(FAILED)?;
         let stdout = BufReader::new(process.stdout.take().context(FAILED)?);
         let mut child = Self { process, stdout };
         let mut line = String::new();

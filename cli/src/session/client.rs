@@ -49,7 +49,6 @@ impl Client {
         let remote = SegmentDescriptor::from_bytes(connection.private_data())
             .with_context(|| format!("{server} is not `urma ping --listen`"))?;
         let endpoint = Endpoint::new(connection, resources, &remote)?;
-        endpoint.post_receives(2)?;
         Ok(Self {
             child,
             endpoint,
@@ -77,6 +76,7 @@ impl Client {
     /// Sends the start of `source` to an echo, and waits until it is back.
     #[inline]
     pub(crate) fn echo(&self, size: usize) -> Result<()> {
+        self.post_receives(1)?;
         self.with_payload(&self.source, 0..size, |payload| {
             self.post_and_forget(Request::send(payload))
         })?;
@@ -88,11 +88,13 @@ impl Client {
             );
             Ok(())
         })
+        .map(drop)
     }
 
     /// Asks the one question that the server's [`Role`](super::Role) answers.
     pub(crate) fn ask(&self) -> Result<u64> {
         let mut answer = 0;
+        self.post_receives(1)?;
         // Its record must not overtake those of the messages that it asks about.
         self.execute(Request::send_imm(Buffers::NONE, 0).comp_order(true))?;
         self.receive(|cr| {

@@ -19,6 +19,8 @@ const DONE: usize = 0;
 const MIRRORED: usize = 8;
 /// The offset of the word for atomics.
 pub(crate) const COUNTER: usize = 16;
+/// The offset of a word from which the server sends its answer.
+pub(super) const ANSWER: usize = 24;
 /// The offset of the data.
 pub(crate) const DATA: usize = 4096;
 
@@ -194,9 +196,9 @@ impl Endpoint {
         Ok(())
     }
 
-    /// Waits for messages, hands each to `take`, and then replaces their receives.
+    /// Waits for messages, hands each to `take`, and gives their number.
     #[inline]
-    pub(crate) fn receive(&self, mut take: impl FnMut(&Cr) -> Result<()>) -> Result<()> {
+    pub(super) fn receive(&self, mut take: impl FnMut(&Cr) -> Result<()>) -> Result<usize> {
         let crs = &mut *self.recv_crs.borrow_mut();
         let jfc = self.connection.recv_jfc();
         let count = self.spin(|| Ok(Some(jfc.poll(crs)?).filter(|&count| count > 0)))?;
@@ -204,7 +206,7 @@ impl Endpoint {
             self.check(cr)?;
             take(cr)?;
         }
-        self.post_receives(count)
+        Ok(count)
     }
 
     /// Where a mirrored WRITE of `size` bytes goes. All sizes end on the segment's last byte.

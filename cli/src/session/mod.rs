@@ -28,11 +28,17 @@ pub(crate) struct Peer {
     /// Be the peer: serve one client at this TCP address, which chooses what to run
     #[arg(long, value_name = "ADDR:PORT", conflicts_with = "server")]
     listen: Option<String>,
+    /// The client that started this peer, with which it ends
+    #[arg(long, value_name = "PID", hide = true, requires = "listen")]
+    child_of: Option<u32>,
 }
 
 impl Peer {
     /// Serves a client if `--listen` was given, and otherwise runs `client`.
     pub(crate) fn serve_or(&self, client: impl FnOnce() -> Result<()>) -> Result<ExitCode> {
+        if let Some(parent) = self.child_of {
+            crate::sys::end_with_parent(parent).context("cannot stay with the client")?;
+        }
         match &self.listen {
             Some(addr) => server::run(resolve(addr)?).context("the listening side"),
             None => client(),

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use urma::{Buffers, Context, Cr, CrOpcode, Request, SegmentDescriptor, cm};
 
-use super::endpoint::Resources;
+use super::endpoint::{ANSWER, Resources};
 use super::{DATA, Endpoint, Role, connection_config, hello, is_bonding, open};
 
 /// Starts the first line of output, and is followed by the address.
@@ -112,7 +112,7 @@ fn stand_by(endpoint: &Endpoint) -> Result<Infallible> {
 fn echo(endpoint: &Endpoint) -> Result<Infallible> {
     endpoint.post_receives(2)?;
     loop {
-        endpoint.receive(|cr| {
+        let count = endpoint.receive(|cr| {
             if is_question(cr) {
                 return answer(endpoint, endpoint.retransmissions().unwrap_or(0));
             }
@@ -121,6 +121,7 @@ fn echo(endpoint: &Endpoint) -> Result<Infallible> {
                 endpoint.post_and_forget(Request::send(payload))
             })
         })?;
+        endpoint.post_receives(count)?;
     }
 }
 
@@ -128,13 +129,14 @@ fn sink(endpoint: &Endpoint) -> Result<Infallible> {
     endpoint.post_receives(endpoint.connection.jetty().jfr().cfg().depth as usize)?;
     let mut bytes = 0;
     loop {
-        endpoint.receive(|cr| {
+        let count = endpoint.receive(|cr| {
             bytes += u64::from(cr.completion_len);
             match is_question(cr) {
                 true => answer(endpoint, std::mem::take(&mut bytes)),
                 false => Ok(()),
             }
         })?;
+        endpoint.post_receives(count)?;
     }
 }
 
@@ -158,8 +160,8 @@ fn is_question(cr: &Cr) -> bool {
 fn answer(endpoint: &Endpoint, value: u64) -> Result<()> {
     // A bonding device cuts immediates short. Elsewhere the client may be one that reads only those.
     if is_bonding(endpoint.context().device()) {
-        let word = DATA..DATA + 8;
-        endpoint.memory().write(DATA, &value.to_ne_bytes());
+        let word = ANSWER..ANSWER + 8;
+        endpoint.memory().write(ANSWER, &value.to_ne_bytes());
         return endpoint.execute(Request::send(endpoint.memory().slice(word)));
     }
     endpoint.execute(Request::send_imm(Buffers::NONE, value))

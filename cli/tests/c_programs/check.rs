@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 
 use urma_abi::Abi;
 
-use crate::support::{GREETING, Sdk, succeed, text, urma, without_settings};
+use crate::support::{GREETING, Sdk, URMA, succeed, text, urma, without_settings};
 
 fn shell(flags: &[&str], script: &str) -> Command {
     urma(&[&["check"], flags, &["--", "sh", "-c", script]].concat())
@@ -209,4 +209,12 @@ fn a_record_keeps_its_user_ctx_while_another_thread_deletes_its_queue() {
         "--",
     ]);
     succeed((check.arg(sdk.program("checked"))).arg("queues_go_while_threads_poll"));
+}
+
+#[test]
+fn ping_and_perf_make_no_mistake_themselves() {
+    let bandwidth = ["send_bw", "write_bw", "read_bw", "atomic_bw"];
+    let runs = bandwidth.map(|test| format!("{URMA} perf {test} --iters 20 --size 8"));
+    let script = format!("{URMA} ping && {}", runs.join(" && "));
+    succeed(&mut shell(&["--seeds", "1"], &script));
 }
