@@ -97,13 +97,13 @@ fn parking_ends_when_the_poller_stops() {
 fn parking_loses_no_timer() {
     explore(2, poll_until_one_more_parks, |rig| {
         assert!(rig.poll().is_empty());
-        let faults = "port_down=1s".parse().unwrap();
+        let faults = "eid_change=1s".parse().unwrap();
         rig.context.set_faults(&faults, 0, Instant::START);
         let fd = rig.context.async_fd().unwrap();
         // As a program does that has the descriptor in its own event loop.
         assert!(wait_readable(Some(fd), None));
         let event = rig.context.get_async_event().unwrap();
-        assert_eq!(event.event_type, EventType::PortDown);
+        assert_eq!(event.event_type, EventType::EidChange);
     });
 }
 
