@@ -62,8 +62,8 @@ impl Link for Captured {
         self.link.overflowed()
     }
 
-    fn has_unread(&self, peer: SocketAddr) -> bool {
-        self.link.has_unread(peer)
+    fn load_on_unscheduled(&self, peer: SocketAddr) -> Option<u32> {
+        self.link.load_on_unscheduled(peer)
     }
 
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {

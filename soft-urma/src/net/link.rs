@@ -69,9 +69,10 @@ pub(crate) trait Link: Send {
         0
     }
 
-    /// Whether `peer` is a port of this host at which datagrams wait: its owner lives, but has not run.
-    fn has_unread(&self, _peer: SocketAddr) -> bool {
-        false
+    /// If `peer` is a port of this host at which datagrams wait, its owner lives but has not run.
+    /// Then this gives the number of threads that want each core.
+    fn load_on_unscheduled(&self, _peer: SocketAddr) -> Option<u32> {
+        None
     }
 
     /// Sends one batch without blocking. What cannot be sent is lost, as on any network.

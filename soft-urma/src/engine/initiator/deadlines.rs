@@ -15,8 +15,9 @@ const GRAIN_PER_STREAM: Duration = Duration::from_micros(1);
 /// How long datagrams that wait in our own socket may put a deadline off.
 const LONGEST_BACKLOG: Duration = Duration::from_secs(1);
 /// A NIC answers for a process that is waiting for a core. So a peer on this host that has yet to
-/// read our datagrams is waited for at least this long.
+/// read our datagrams is waited for this long for each thread that wants a core, within limits.
 const UNSCHEDULED: Duration = Duration::from_secs(1);
+const HIGHEST_LOAD: u32 = 16;
 
 /// How long a request may go without progress: the longer of the two readings of `err_timeout`.
 pub(super) fn timeout(err_timeout: u8) -> Duration {
@@ -76,15 +77,16 @@ impl Deadlines {
             return expired;
         }
         let mut next = Instant::NEVER;
-        let mut unread = FxHashMap::default();
+        let mut loads = FxHashMap::default();
         for (key, course) in streams.courses_mut() {
             let since = unheard_since(course, peers);
             let mut deadline = (since + course.timeout).max(course.spared_until);
-            if deadline <= now && now < since + UNSCHEDULED {
+            if deadline <= now && now < since + HIGHEST_LOAD * UNSCHEDULED {
                 let peer = course.peer(peers);
-                if *unread.entry(peer).or_insert_with(|| link.has_unread(peer)) {
-                    course.spared_until = since + UNSCHEDULED;
-                    deadline = course.spared_until;
+                let look = || link.load_on_unscheduled(peer);
+                if let Some(load) = *loads.entry(peer).or_insert_with(look) {
+                    course.spared_until = since + load.clamp(1, HIGHEST_LOAD) * UNSCHEDULED;
+                    deadline = deadline.max(course.spared_until);
                 }
             }
             match deadline <= now && (drained || now.since(deadline) >= LONGEST_BACKLOG) {

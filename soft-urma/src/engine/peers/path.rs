@@ -68,11 +68,12 @@ impl Path {
         now >= self.unbatched_until
     }
 
-    /// `longest`, and the common lengths between it and `above`.
+    /// `longest`, and the common lengths between it and `above`. The longest goes first, while a
+    /// peer's buffer that is nearly full still has room for it.
     fn lengths(&self, above: usize, longest: usize) -> Vec<usize> {
         let common = COMMON_MTUS.into_iter().map(|mtu| udp_payload(mtu, self.to));
         let between = common.filter(|&len| above < len && len < longest);
-        between.chain([longest]).collect()
+        [longest].into_iter().chain(between).collect()
     }
 
     /// The first missing packet has been lost `losses` times, while later datagrams arrived.
@@ -154,7 +155,7 @@ mod tests {
         assert_eq!(path.retrial(Instant::START), None);
         assert_eq!(
             path.retrial(Instant::START + FIRST_RETRIAL),
-            Some(vec![4068, 2020, 8972])
+            Some(vec![8972, 4068, 2020])
         );
         path.note_seen(8972);
         assert_eq!((path.limit(), path.retrial(Instant::NEVER)), (8972, None));

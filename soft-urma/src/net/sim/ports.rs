@@ -69,9 +69,9 @@ impl Link for Ports {
             .sum()
     }
 
-    fn has_unread(&self, peer: SocketAddr) -> bool {
+    fn load_on_unscheduled(&self, peer: SocketAddr) -> Option<u32> {
         let is_here = peer.ip() == self.ip || (peer.ip().is_loopback() && self.ip.is_loopback());
-        is_here && self.wires.lock().has_unread(peer)
+        (is_here && self.wires.lock().has_unread(peer)).then_some(1)
     }
 
     fn send(&mut self, port: u16, to: SocketAddr, datagrams: &[Datagram<'_>]) {

@@ -123,8 +123,8 @@ impl Link for Sockets {
         self.overflowed
     }
 
-    fn has_unread(&self, peer: SocketAddr) -> bool {
-        unread::has_unread(peer)
+    fn load_on_unscheduled(&self, peer: SocketAddr) -> Option<u32> {
+        unread::has_unread(peer).then(unread::threads_per_core)
     }
 
     fn send(&mut self, port: u16, to: SocketAddr, mut datagrams: &[Datagram<'_>]) {
