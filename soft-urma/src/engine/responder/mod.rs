@@ -266,7 +266,8 @@ impl Responder {
             )
             .into(),
             Err(refusal) => {
-                let what = format_args!("the rest of a {}", transfer.verb());
+                let verb = transfer.verb();
+                let what = format_args!("the rest of a {verb}");
                 self.note_refusal(id, op, what, "", refusal, &mut below.commons.report);
                 refusal.into()
             }
