@@ -7,11 +7,15 @@ use crate::system::run;
 const SECOND: u32 = 1_000_000;
 
 fn play(seed: u32, max_len: u32, actions: &[Action]) {
+    play_with_timeout(17, seed, max_len, actions);
+}
+
+fn play_with_timeout(err_timeout: u8, seed: u32, max_len: u32, actions: &[Action]) {
     let jetty = JettySetup {
         well_known: true,
         error_suspend: false,
         rnr_retry: 7,
-        err_timeout: 17,
+        err_timeout,
         min_rnr_timer: 6,
     };
     let setup = Setup {
@@ -87,4 +91,12 @@ fn a_receive_survives_a_message_that_is_given_up_halfway() {
     let connect = [post(0, 0, Verb::Add), Wait(1000), Receive((1, 0), 1, false)];
     let give_up = [post(0, 0, Verb::Send), Wait(7), Fail((0, 0)), Wait(1000)];
     play(0, 1_300_000, &[&connect[..], &give_up].concat());
+}
+
+#[test]
+fn a_target_that_takes_its_receive_back_does_not_put_the_timeout_off() {
+    let connect = [post(0, 0, Verb::Add), Wait(1000), Receive((1, 0), 1, false)];
+    let half = [post(0, 0, Verb::Send), Wait(7), Cut(0, 1)];
+    let actions = [&connect[..], &half, &[Wait(70 * SECOND), Poll]].concat();
+    play_with_timeout(24, 0, 1_300_000, &actions);
 }

@@ -419,7 +419,10 @@ impl Initiator {
             match (self.streams.get(key)).filter(|entry| entry.course.channel == Some(channel)) {
                 Some(entry) => {
                     let queue = &send[entry.course.queue];
-                    peers.note_answer(channel, now);
+                    // A target that cannot hear us sends these two as well.
+                    if !matches!(answer, Answer::Invite(_) | Answer::Again) {
+                        peers.note_answer(channel, now);
+                    }
                     self.change(key, peers, |stream, ended| {
                         stream.on_answer(frame.op, answer, payload, queue, commons, ended)
                     })
@@ -450,7 +453,7 @@ impl Initiator {
         self.retries.cancel(key);
         if let Some(Entry { course, stream }) = self.streams.get_mut(key) {
             stream.resume();
-            course.waiting_since = now;
+            course.waiting_since.bring_forward(now);
             self.deadlines.watch(course);
             self.wake(key, peers);
         }
