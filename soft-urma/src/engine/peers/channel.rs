@@ -201,7 +201,8 @@ impl Channel {
         self.liveness.note_heard(now);
         if let Stage::Opening(_) = self.stage {
             self.stage = Stage::Open(now);
-            self.note_progress(now);
+            self.liveness.note_progress(now);
+            self.restart_probes(now);
         }
         match body {
             Body::Data(feedback, numbers, frames) => {
@@ -257,19 +258,22 @@ impl Channel {
         let news = self.sender.on_feedback(feedback, held, now, pool);
         let News { echoed, delivered } =
             news.ok_or(Violation("it acknowledged what was never sent"))?;
-        if echoed {
-            self.liveness.note_alive(now);
+        // Old news, whose first copy was lost, does not show that the peer still hears us.
+        if feedback.delay.get() < u16::MAX {
+            if echoed {
+                self.liveness.note_alive(now);
+            }
+            if delivered || (echoed && self.sender.only_awaits_turn()) {
+                self.liveness.note_progress(now);
+            }
         }
         if delivered {
-            self.note_progress(now);
-        } else if echoed && self.sender.only_awaits_turn() {
-            self.liveness.note_progress(now);
+            self.restart_probes(now);
         }
         Ok(())
     }
 
-    fn note_progress(&mut self, now: Instant) {
-        self.liveness.note_progress(now);
+    fn restart_probes(&mut self, now: Instant) {
         self.liveness.restart_wait(now);
         self.timers.stop(Timer::Probe);
     }
