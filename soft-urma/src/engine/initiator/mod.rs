@@ -437,7 +437,8 @@ impl Initiator {
             Reaction::Nothing => self.wake(key, peers),
             Reaction::Resume => self.resume(channel, key, peers, now),
             Reaction::ResumeAfter(delay) => {
-                self.streams[key].course.waiting_since = now + delay;
+                let since = &mut self.streams[key].course.waiting_since;
+                *since = peers.unheard_since(channel, *since) + delay;
                 self.retries.set(key, now + delay);
             }
         }

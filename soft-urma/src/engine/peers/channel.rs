@@ -55,6 +55,9 @@ pub(super) struct Channel {
     receiver: Receiver,
     coalescing: Coalescing,
     liveness: Liveness,
+    /// The peer had lately heard us when it sent its last feedback. Older acknowledgements and
+    /// answers, whose first copy was lost, do not show that it still does.
+    has_fresh_news: bool,
     path: Path,
     timers: Timers,
     /// Operations that have ended, and must leave their packets before any is sent again.
@@ -84,6 +87,7 @@ impl Channel {
             receiver: Receiver::new(),
             coalescing: Coalescing::default(),
             liveness: Liveness::new(now),
+            has_fresh_news: false,
             path: Path::new(peer.address.ip(), max_datagram),
             timers,
             withdrawn: FxHashSet::default(),
@@ -185,7 +189,9 @@ impl Channel {
     }
 
     pub(super) fn note_answer(&mut self, now: Instant) {
-        self.liveness.note_progress(now);
+        if self.has_fresh_news {
+            self.liveness.note_progress(now);
+        }
     }
 
     /// Takes any datagram of the channel. Returns what became of its packet, if it has one.
@@ -258,8 +264,8 @@ impl Channel {
         let news = self.sender.on_feedback(feedback, held, now, pool);
         let News { echoed, delivered } =
             news.ok_or(Violation("it acknowledged what was never sent"))?;
-        // Old news, whose first copy was lost, does not show that the peer still hears us.
-        if feedback.delay.get() < u16::MAX {
+        self.has_fresh_news = feedback.delay.get() < u16::MAX;
+        if self.has_fresh_news {
             if echoed {
                 self.liveness.note_alive(now);
             }
