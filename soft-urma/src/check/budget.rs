@@ -2,23 +2,28 @@
 
 use std::time::Duration;
 
-/// What is earned is one part in this many of the time that passes.
-const SHARE: u32 = 3;
+/// The reserve earns one part in this many of the time that passes. Few calls can draw on it.
+const RESERVE_SHARE: u32 = 3;
+/// The same for all other calls. Watching, holding back and pausing each have a budget in both
+/// processes, and each costs a few times its price, so a stream leaves them about half of its time.
+const USUAL_SHARE: u32 = 32;
 
 /// Time that checking may spend. Unless it is limited, it never runs out.
 pub(super) struct Budget {
     credit: Duration,
     burst: Duration,
+    share: u32,
     /// When the credit was last brought up to date. `None` if there is no limit.
     updated: Option<Duration>,
     is_saving: bool,
 }
 
 impl Budget {
-    fn new(burst: Duration, is_limited: bool) -> Self {
+    fn new(burst: Duration, share: u32, is_limited: bool) -> Self {
         Self {
             credit: burst,
             burst,
+            share,
             updated: is_limited.then_some(Duration::ZERO),
             is_saving: false,
         }
@@ -27,7 +32,7 @@ impl Budget {
     /// What may be spent. Once it is gone it saves up for a while, so that work comes in long runs.
     pub(super) fn available(&mut self, now: Duration) -> Duration {
         if let Some(updated) = &mut self.updated {
-            let earned = now.saturating_sub(*updated) / SHARE;
+            let earned = now.saturating_sub(*updated) / self.share;
             self.credit = self.burst.min(self.credit + earned);
             *updated = now;
         }
@@ -57,8 +62,8 @@ pub(super) struct Budgets {
 impl Budgets {
     pub(super) fn new(burst: Duration, is_limited: bool) -> Self {
         Self {
-            usual: Budget::new(burst, is_limited),
-            reserve: Budget::new(burst, is_limited),
+            usual: Budget::new(burst, USUAL_SHARE, is_limited),
+            reserve: Budget::new(burst, RESERVE_SHARE, is_limited),
         }
     }
 
@@ -77,7 +82,7 @@ mod tests {
     #[test]
     fn a_program_that_always_asks_gets_the_burst_and_a_third_of_the_time() {
         let (burst, cost) = (Duration::from_millis(48), Duration::from_micros(10));
-        let mut budget = Budget::new(burst, true);
+        let mut budget = Budget::new(burst, 3, true);
         let mut spent = Duration::ZERO;
         for now in (0..1_000_000).map(|step| Duration::from_micros(3 * step)) {
             if !budget.available(now).is_zero() {

@@ -23,7 +23,7 @@ use crate::sync::RwLock;
 use crate::sync::global::Mutex;
 
 /// For how long requests are watched at any rate, before a share of the time is all that they get.
-const WATCH_BURST: Duration = Duration::from_millis(100);
+const WATCH_BURST: Duration = Duration::from_millis(25);
 const MAX_RNR_RETRY: u8 = 7;
 
 type Listed = Result<(), ListError>;

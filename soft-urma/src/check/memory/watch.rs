@@ -32,10 +32,10 @@ use crate::time::Instant;
 /// Up to this length the pages are probed and then touched. Beyond it the kernel copies.
 const SHORT: usize = 256;
 /// A probe costs as much as a short request, so a burst of those shares one.
-const PROBE_LASTS: Duration = Duration::from_micros(5);
+const PROBE_LASTS: Duration = Duration::from_micros(15);
 /// On average a page's tag is looked at no more often than this. A quiet segment saves up.
-const TAG_INTERVAL: Duration = Duration::from_micros(10);
-const TAG_SAVINGS: Duration = Duration::from_millis(50);
+const TAG_INTERVAL: Duration = Duration::from_micros(100);
+const TAG_SAVINGS: Duration = Duration::from_millis(500);
 const WORD: usize = size_of::<u64>();
 
 thread_local! {
