@@ -62,6 +62,7 @@ static void loads_a_destination(void)
 {
     r = rig_open(URMA_TM_RM);
     post(URMA_OPC_READ, 32, 64);
+    usleep(50000); /* The data arrives, but the buffer is the device's until the record is polled. */
     sink = *unproven; /* bad */
     finish(1);
     rig_close(r);

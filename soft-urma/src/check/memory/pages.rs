@@ -28,7 +28,7 @@ pub(super) fn around(range: &Range<usize>) -> Range<usize> {
 
 /// Whether every page of the range can be read, or also written.
 pub(super) fn probe(range: &Range<usize>, writes: bool) -> bool {
-    let _quiet = Quiet::enter();
+    let quiet = Quiet::enter();
     // Both operations fail on a bad address. One compares the word, and the other adds 0 to it.
     let (operation, argument) = match writes {
         true => (libc::FUTEX_WAKE_OP, libc::FUTEX_OP_ADD << 28),
@@ -38,8 +38,10 @@ pub(super) fn probe(range: &Range<usize>, writes: bool) -> bool {
     around(range).step_by(*PAGE).all(|page| {
         let word = page.max(range.start & !3);
         // SAFETY: the kernel checks the address, and leaves the word as it was.
-        let result =
-            unsafe { libc::syscall(libc::SYS_futex, word, operation, 0, 0_usize, word, argument) };
+        let call = || unsafe {
+            libc::syscall(libc::SYS_futex, word, operation, 0, 0_usize, word, argument)
+        };
+        let result = quiet.around_futex(word, call);
         result >= 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
     })
 }

@@ -7,6 +7,7 @@ const CHANGE_ERROR_DISABLEMENT: usize = 0x1801;
 const MEMCHECK: usize = (b'M' as usize) << 24 | (b'C' as usize) << 16;
 const MAKE_NO_ACCESS: usize = MEMCHECK;
 const MAKE_DEFINED: usize = MEMCHECK + 2;
+const FIND_NO_ACCESS: usize = MEMCHECK + 4;
 const MAKE_DEFINED_IF_ADDRESSABLE: usize = MEMCHECK + 11;
 
 /// Whether valgrind runs this process.
@@ -35,6 +36,16 @@ impl Quiet {
     pub(in crate::check) fn enter() -> Self {
         request(CHANGE_ERROR_DISABLEMENT, 1, 0);
         Self(())
+    }
+
+    /// Makes a futex call, after which valgrind would take a forbidden word for allowed.
+    pub(in crate::check) fn around_futex<T>(&self, word: usize, call: impl FnOnce() -> T) -> T {
+        let forbidden = [0, 1, 2, 3].map(|byte| request(FIND_NO_ACCESS, word + byte, 1));
+        let result = call();
+        for address in forbidden.into_iter().filter(|&address| address != 0) {
+            request(MAKE_NO_ACCESS, address, 1);
+        }
+        result
     }
 }
 
