@@ -1,6 +1,7 @@
 //! The libraries' allocator: the system's, with a reserve behind it.
 #![allow(unsafe_code)]
 
+mod destructors;
 mod reserve;
 mod starts;
 

@@ -69,9 +69,26 @@ static void no_descriptors(void)
     CHECK(spare > 0 && open_descriptors() == full - spare);
 }
 
+static pthread_barrier_t exhausted;
+
+/* Its first calls need thread-local state, and compete for the context's lock. */
+static void *call_when_exhausted(void *jfc)
+{
+    pthread_barrier_wait(&exhausted);
+    for (int i = 0; i < 2000; i++)
+        OK(urma_rearm_jfc(jfc, false));
+    return NULL;
+}
+
 static void no_memory(void)
 {
     rig_t a = rig_open(URMA_TM_RM), b = rig_add(URMA_TM_RM), b_from_a = seen_from(&a, &b);
+    pthread_t newcomers[2];
+    pthread_attr_t small;
+    CHECK(!pthread_attr_init(&small) && !pthread_attr_setstacksize(&small, 200 << 10));
+    CHECK(!pthread_barrier_init(&exhausted, NULL, 3));
+    for (int i = 0; i < 2; i++)
+        CHECK(!pthread_create(&newcomers[i], &small, call_when_exhausted, b.jfc));
     urma_jfc_cfg_t deep = {.depth = 65536};
     limit(RLIMIT_DATA, 256 << 20);
     for (int count = 0; urma_create_jfc(a.ctx, &deep);)
@@ -84,7 +101,10 @@ static void no_memory(void)
         for (void **block; (block = malloc(size)); hoard = block)
             *block = hoard;
     CHECK(!urma_create_context(a.ctx->dev, 0) && errno == ENOMEM);
+    pthread_barrier_wait(&exhausted);
     write_to(&a, &b_from_a);
+    for (int i = 0; i < 2; i++)
+        CHECK(!pthread_join(newcomers[i], NULL));
 
     limit(RLIMIT_DATA, RLIM_INFINITY);
     rig_t c = rig_add(URMA_TM_RM);
