@@ -61,7 +61,8 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     if let Some(note) = report.still_running() {
         tell("warning", &note);
     }
-    if let Some(crash) = report.crash().filter(|_| config.check == Level::Off) {
+    let crash = report.crash(signals.stop_request().is_some());
+    if let Some(crash) = crash.filter(|_| config.check == Level::Off) {
         let advice = "`urma check` in place of `urma run` names a request that meets freed, \
                       unmapped or protected memory";
         tell("note", &format!("{crash}; {advice}"));

@@ -12,6 +12,9 @@ use super::counters::Counters;
 use super::findings::{self, Finding};
 use super::folder::{self, OPENED};
 
+/// The status with which `timeout` says that it has killed its command.
+const TIMED_OUT: i32 = 124;
+
 pub(crate) struct Report {
     pub(crate) status: ExitStatus,
     pub(crate) counters: Counters,
@@ -85,8 +88,10 @@ impl Report {
         })
     }
 
-    /// What to say if the command failed, and a memory fault may be why.
-    pub(super) fn crash(&self) -> Option<String> {
+    /// What to say if the command failed, and a memory fault may be why. `is_stopped` says that
+    /// the run itself got a signal to stop, which a script may turn into a status of its own.
+    pub(super) fn crash(&self, is_stopped: bool) -> Option<String> {
+        let was_killed = is_stopped || self.status.code() == Some(TIMED_OUT);
         // A shell whose command was ended by a signal exits with 128 more than its number.
         let by_shell = self.status.code().map(|code| code - 128);
         match self
@@ -96,7 +101,7 @@ impl Report {
         {
             Some(libc::SIGSEGV) => Some("a process died of SIGSEGV".into()),
             Some(libc::SIGBUS) => Some("a process died of SIGBUS".into()),
-            None if !self.status.success() => {
+            None if !self.status.success() && !was_killed => {
                 // Only its own parent learns how a process ended.
                 let pids: BTreeSet<_> = self.unfinished().filter(|pid| !is_running(pid)).collect();
                 (!pids.is_empty())

@@ -298,6 +298,19 @@ fn processes_that_end_unseen_or_not_at_all_are_named() {
     assert!(stderr.contains("outlived the command"), "{stderr}");
 }
 
+#[test]
+fn no_crash_is_suspected_in_a_run_that_a_signal_is_known_to_have_ended() {
+    let sdk = Sdk::new(Abi::Current);
+    let dying = sdk.program("killed");
+    let stopped = "trap '' TERM; kill -TERM $PPID; exit 1";
+    // Then how a shell reports SIGKILL, and how `timeout` reports its own signal.
+    for ending in [stopped, "exit 137", "exit 124"] {
+        let script = format!("{dying:?} kill; {ending}");
+        let stderr = text(&shell(&[], &script).output().unwrap().stderr);
+        assert!(!stderr.contains("crash"), "{ending}: {stderr}");
+    }
+}
+
 fn counter_lines(sdk: &Sdk) -> Vec<serde_json::Value> {
     let stats = fs::read_to_string(sdk.path("stats")).unwrap();
     stats.lines().map(|line| line.parse().unwrap()).collect()
