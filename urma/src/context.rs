@@ -7,7 +7,7 @@ use std::time::Duration;
 use urma_provider_api::{AsyncEvent, ContextInfo, NetAddr, Ops, TpAttrValue, TpQuery};
 
 use crate::device::{self, DeviceChoice};
-use crate::{Counters, Device, DeviceAttr, Eid, Result, Status, TpType, Urma, sys};
+use crate::{Counters, Device, DeviceAttr, Eid, Error, Result, Status, TpType, Urma, sys};
 
 /// A device, opened on one EID: the parent of every queue, segment and import.
 #[derive(Clone)]
@@ -170,8 +170,13 @@ impl Context {
     /// [`event_fd`](Self::event_fd), borrowed.
     #[allow(unsafe_code)]
     pub fn as_event_fd(&self) -> Result<BorrowedFd<'_>> {
+        let fd = self.ops().async_fd()?;
+        if fd < 0 {
+            let reason = "the device has no descriptor for events";
+            return Err(Error::new(Status::from_raw(libc::EBADF), reason));
+        }
         // SAFETY: The provider keeps it open until the context is deleted.
-        let fd = unsafe { BorrowedFd::borrow_raw(self.ops().async_fd()?) };
+        let fd = unsafe { BorrowedFd::borrow_raw(fd) };
         sys::set_nonblocking(fd).map_err(|error| sys::failure("set up for events", &error))?;
         Ok(fd)
     }
