@@ -95,7 +95,7 @@ impl Memory {
     }
 
     /// Its bytes. Whoever has it knows that it is not registered.
-    pub fn bytes(&mut self) -> &mut [u8] {
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
         // SAFETY: They are ours alone, and a registration shares `self` for as long as it lasts.
         unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }

@@ -130,7 +130,7 @@ on_both_providers!(
         let [a, b] = [(); 2].map(|()| Side::new(urma, TransMode::Rm));
         let mut memory = Memory::zeroed(64).unwrap();
         let cfg = SegCfg::new(
-            memory.bytes().as_mut_ptr() as u64,
+            memory.bytes_mut().as_mut_ptr() as u64,
             64,
             Access::READ | Access::WRITE,
         );
@@ -141,7 +141,7 @@ on_both_providers!(
         let to = SegmentDescriptor::new(raw.seg, Token(0)).at(0);
         a.perform(Request::write(Payload::inline(b"raw"), to).to(&a.reach(&b).0));
         ops.unregister_seg(raw.handle).unwrap();
-        assert_eq!(&memory.bytes()[..3], b"raw");
+        assert_eq!(&memory.bytes_mut()[..3], b"raw");
     }
 
     fn the_error_of_a_failed_request_has_its_record(urma: &Urma) {
@@ -223,7 +223,7 @@ fn an_alignment_that_udma_refuses_is_named_and_the_memory_comes_back() {
             refused.to_string().contains("past a 4 KiB boundary"),
             "{refused}"
         );
-        assert_eq!(refused.returned.unwrap().bytes(), [7; 100]);
+        assert_eq!(refused.returned.unwrap().bytes_mut(), [7; 100]);
     });
 }
 
