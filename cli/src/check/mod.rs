@@ -5,16 +5,16 @@ mod runner;
 mod summary;
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use urma::Options;
 use urma::soft::check::Level;
 
+use crate::output::ResultFile;
 use crate::run::{self, Counters, Launch, Signals};
 use crate::settings::Settings;
 use crate::sys;
@@ -48,9 +48,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args, settings: &Settings) -> Result<ExitCode> {
     let signals = Signals::hold();
-    let junit = args.junit.as_ref().map(|path| {
-        File::create(path).with_context(|| format!("--junit: cannot create {}", path.display()))
-    });
+    let junit = args.junit.as_deref();
+    let junit = junit.map(|path| ResultFile::new("--junit", path));
     let junit = junit.transpose()?;
     let replay = replay_arguments(args, settings);
     turn_checking_on(args.pedantic);
@@ -98,9 +97,8 @@ pub(crate) fn run(args: &Args, settings: &Settings) -> Result<ExitCode> {
     }
 
     let _ = io::stderr().write_all(&summary.text());
-    if let Some(mut file) = junit {
-        let xml = summary.junit().to_string();
-        (file.write_all(xml.as_bytes())).context("--junit: cannot write the file")?;
+    if let Some(file) = junit {
+        file.write(&summary.junit().to_string())?;
     }
     counters.pass_on()?;
     Ok(match signals.stop_request() {

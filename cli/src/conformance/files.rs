@@ -1,6 +1,6 @@
-//! The files that `urma conformance` reads and writes.
+//! The files that `urma conformance` reads.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 use std::process::ExitCode;
@@ -34,29 +34,4 @@ pub(super) fn compare(a: &Path, b: &Path) -> Result<ExitCode> {
     let (text, different) = load(a)?.compare(&load(b)?);
     say!("A is {}, and B is {}\n{text}", a.display(), b.display());
     Ok(ExitCode::from(u8::from(different > 0)))
-}
-
-/// Where a result will go.
-pub(super) struct Output<'a> {
-    flag: &'static str,
-    path: &'a Path,
-}
-
-impl<'a> Output<'a> {
-    /// Tries the path before the run, so that a wrong one costs no time. A run that cannot start
-    /// leaves no empty file, and does not destroy an earlier result.
-    pub(super) fn new(flag: &'static str, path: &'a Path) -> Result<Self> {
-        let existed = path.symlink_metadata().is_ok();
-        let tried = File::options().append(true).create(true).open(path);
-        tried.with_context(|| format!("{flag}: cannot create {}", path.display()))?;
-        if !existed {
-            fs::remove_file(path)?;
-        }
-        Ok(Self { flag, path })
-    }
-
-    pub(super) fn write(&self, text: &str) -> Result<()> {
-        let Self { flag, path } = self;
-        fs::write(path, text).with_context(|| format!("{flag}: cannot write {}", path.display()))
-    }
 }

@@ -16,7 +16,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use urma_conformance::{CaseResult, Filter, Outcome, Suite, cases};
 
 use self::bed::Bed;
-use self::files::Output;
+use crate::output::ResultFile;
 use crate::{session, sys};
 
 /// As long as one call of a case may take.
@@ -134,11 +134,11 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let junit = args
         .junit
         .as_deref()
-        .map(|path| Output::new("--junit", path));
+        .map(|path| ResultFile::new("--junit", path));
     let saved = args
         .report
         .as_deref()
-        .map(|path| Output::new("--report", path));
+        .map(|path| ResultFile::new("--report", path));
     let (junit, saved) = (junit.transpose()?, saved.transpose()?);
 
     let between = peer.map(|peer| format!(", with the peer at {peer}"));
