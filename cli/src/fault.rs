@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use urma::soft::{Config, give_faults_to_run};
 
+use crate::run::RUN_DIR;
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The faults, as for --faults. They replace the earlier ones, and "" ends all
@@ -17,7 +19,7 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let mut config = Config::from_env()?;
     config.faults = args.list.parse()?;
-    let dir = std::env::var_os("SOFT_URMA_RUN_DIR").context(
+    let dir = std::env::var_os(RUN_DIR).context(
         "this command works only inside `urma run`, as in: urma run -- sh -c './server & sleep 1; urma fault partition=0; wait'",
     )?;
     for warning in give_faults_to_run(Path::new(&dir), &config)? {

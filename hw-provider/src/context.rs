@@ -97,8 +97,7 @@ impl Context {
         Self {
             library,
             info: ContextInfo::new(tag, c.eid.into(), c.eid_index, c.uasid),
-            // Only the name tells, for liburma too.
-            is_bonding: device.name.starts_with("bonding_dev"),
+            is_bonding: urma_abi::sysfs::is_bonding(&device.name),
             objects: RwLock::new(Objects::new(tag)),
             open: Mutex::new(Some(Open {
                 raw,

@@ -6,7 +6,7 @@ use std::{fmt, io};
 use serde_json::Value;
 use urma::soft::check::{Class, Kind, Level};
 
-use super::folder::{self, FINDINGS};
+use super::folder::{self, FINDINGS, RUN_DIR};
 
 /// What one process found at one place, or a freedom that it took.
 #[derive(Clone)]
@@ -90,7 +90,7 @@ pub(super) fn read(dir: &Path) -> io::Result<Vec<Finding>> {
 
 /// What a run finds is also found in the run around it, if there is one.
 pub(super) fn pass_on(dir: &Path) -> io::Result<()> {
-    match folder::path_setting("SOFT_URMA_RUN_DIR").filter(|outer| outer.is_dir()) {
+    match folder::path_setting(RUN_DIR).filter(|outer| outer.is_dir()) {
         Some(outer) => folder::append(&outer.join(FINDINGS), &folder::read(&dir.join(FINDINGS))?),
         None => Ok(()),
     }

@@ -4,6 +4,9 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+/// The variable that names the folder to the run's processes.
+pub(crate) const RUN_DIR: &str = "SOFT_URMA_RUN_DIR";
+
 /// A line of counters from each provider that stopped in order.
 pub(super) const STATS: &str = "stats";
 /// A folder in which processes keep the counts that [`STATS`] does not have yet.

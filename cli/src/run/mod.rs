@@ -21,6 +21,7 @@ use urma::soft::check::Level;
 pub(crate) use child::{Signals, end_by};
 pub(crate) use counters::Counters;
 pub(crate) use findings::Finding;
+pub(crate) use folder::RUN_DIR;
 pub(crate) use launch::{CannotRun, Launch, Purpose};
 pub(crate) use report::Report;
 

@@ -13,11 +13,11 @@ use tempfile::TempDir;
 use urma::soft::Config;
 use urma_abi::sysfs;
 
-use super::{child, folder, ubagg};
+use super::folder::{self, RUN_DIR};
+use super::{child, ubagg};
 use crate::sdk::chosen_abi;
 use crate::sdk::libraries::{self, LIBRARIES, SONAME};
 
-const RUN_DIR: &str = "SOFT_URMA_RUN_DIR";
 /// What the run's processes append to, perhaps as different users.
 const APPENDED: [&str; 3] = [folder::STATS, folder::FINDINGS, folder::OPENED];
 const SHIM: &str = "libsoft_urma_shim.so";

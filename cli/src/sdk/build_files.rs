@@ -38,13 +38,9 @@ pub(super) fn shell_script(dir: &Path, abi: Abi) -> Vec<u8> {
 
 /// The path as one word of a shell's, whatever bytes it has.
 pub(super) fn shell_word(path: &Path) -> Vec<u8> {
-    let bytes = path.as_os_str().as_bytes();
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-".contains(byte);
-    if bytes.iter().all(is_plain) {
-        return bytes.to_vec();
-    }
-    let parts: Vec<_> = bytes.split(|&byte| byte == b'\'').collect();
-    [b"'", &parts.join(&br"'\''"[..])[..], b"'"].concat()
+    // It refuses only a NUL, which no argument can hold.
+    let word = shlex::bytes::try_quote(path.as_os_str().as_bytes());
+    word.unwrap_or_default().into_owned()
 }
 
 pub(super) fn pkg_config(abi: Abi) -> String {
