@@ -39,9 +39,11 @@ pub fn adopt_abi() -> Result<()> {
 
 /// Starts a provider with the environment's settings. EEXIST if one is running (INIT-1).
 pub fn start(abi: Abi, attr: Ptr<urma_init_attr_t>) -> Result<()> {
+    // A refusal is logged, and the callback may call the library. So `PROVIDER` stays unlocked.
+    static STARTING: Mutex<()> = Mutex::new(());
     log::install();
-    let mut running = PROVIDER.lock();
-    if running.is_some() {
+    let _starting = STARTING.lock();
+    if PROVIDER.lock().is_some() {
         // Clients that cannot know who came first rely on this, so it is not worth a warning.
         let error = Error::new(Status::EEXIST, "the library is already initialised");
         return Err(Failure::of_provider(error));
@@ -51,6 +53,7 @@ pub fn start(abi: Abi, attr: Ptr<urma_init_attr_t>) -> Result<()> {
     let provider = SoftProvider::new(config);
     let attr = attr.optional().unwrap_or_default().into();
     provider.init(&attr).map_err(Failure::of_provider)?;
+    let mut running = PROVIDER.lock();
     set_abi(abi);
     *running = Some(Arc::new(provider));
     Ok(())
