@@ -15,7 +15,7 @@ use urma_provider_api::{Device, DeviceAttr, Error, Status};
 pub(crate) fn soft_urma_refresh_sysfs() -> Result<()> {
     type Shown = (u32, Abi, Vec<(Device, DeviceAttr)>);
     static SHOWN: Mutex<Option<Shown>> = Mutex::new(None);
-    // In a forked child it may be locked for good. Wrong settings are for `urma_init` to report.
+    // A log callback may come here again under the lock. Wrong settings are for `urma_init` to report.
     let (Some(mut shown), Ok(devices)) = (
         SHOWN.try_lock_for(Duration::from_secs(1)),
         library::adopt_abi().and_then(|()| library::machine()),

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt::{self, Write as _};
 use std::sync::{LazyLock, Once};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use soft_urma::LogLimit;
 use soft_urma::{ForkSafeMutex as Mutex, write_to_stderr};
@@ -122,10 +122,7 @@ pub(crate) fn refusal(function: &str, error: &dyn fmt::Display) {
 fn admit(function: &str) -> Option<Option<u64>> {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
     static LIMITS: Mutex<BTreeMap<String, LogLimit>> = Mutex::new(BTreeMap::new());
-    // In a forked child it may be locked for good.
-    let Some(mut limits) = LIMITS.try_lock_for(Duration::from_millis(1)) else {
-        return Some(None);
-    };
+    let mut limits = LIMITS.lock();
     let (limit, mut admitted) = (limits.entry(function.into()).or_default(), None);
     limit.admit(START.elapsed(), |suppressed| admitted = Some(suppressed));
     admitted
@@ -224,7 +221,8 @@ fn is_finding(text: &str) -> bool {
     text.starts_with("mistake: ") || text.starts_with("hazard: ")
 }
 
-/// Returns the log to stderr. liburma tells the callback so, and there uses its separator.
+/// Returns the log to stderr. As in liburma, the callback first gets a line that says so: at the
+/// level INFO, and at any level if there is a separator.
 pub fn reset_sink() {
     let settings = SETTINGS.lock();
     let wanted = settings.level >= URMA_VLOG_LEVEL_INFO || settings.separator.is_some();
