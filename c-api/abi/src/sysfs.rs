@@ -23,6 +23,14 @@ pub fn is_bonding(name: &str) -> bool {
     name.starts_with("bonding_dev")
 }
 
+/// The driver of the device with this name.
+pub fn driver_of(name: &str) -> &'static std::ffi::CStr {
+    match is_bonding(name) {
+        true => BONDING_DRIVER,
+        false => DRIVER,
+    }
+}
+
 /// Points the link `name` in a run's folder at a tree that shows these devices.
 ///
 /// A tree is named after its contents and never changes. So processes share it, and a reader never
@@ -108,11 +116,7 @@ fn files(abi: Abi, device: &Device, attr: &DeviceAttr) -> Vec<(String, Vec<u8>)>
 }
 
 fn identity(device: &Device, attr: &urma_device_attr_t) -> Vec<(String, String)> {
-    let driver = if is_bonding(&device.name) {
-        BONDING_DRIVER
-    } else {
-        DRIVER
-    };
+    let driver = driver_of(&device.name);
     let reserved = format!(
         "{}-{}",
         attr.reserved_jetty_id_min, attr.reserved_jetty_id_max

@@ -38,10 +38,7 @@ fn listed(device: &Device) -> Result<*mut urma_device_t> {
     if let Some(known) = all.iter().find(|known| known.name == device.name) {
         return Ok(known.c);
     }
-    let driver = match sysfs::is_bonding(&device.name) {
-        true => sysfs::BONDING_DRIVER,
-        false => sysfs::DRIVER,
-    };
+    let driver = sysfs::driver_of(&device.name);
     let c = Box::into_raw(Box::new(urma_device_t {
         name: name_to_c(&device.name)?,
         path: name_to_c(&format!("/dev/uburma/{}", device.name))?,

@@ -2,6 +2,7 @@
 
 use soft_urma::check::Kind;
 use soft_urma::check::sanitizers::{acquire, release};
+use urma_abi::sysfs::is_bonding;
 use urma_provider_api::Provider;
 
 use crate::library::provider;
@@ -30,10 +31,8 @@ pub(crate) fn note_flags(name: &str, reserved: u64) {
             return Some(format!("a {name} has the reserved bits {reserved:#x} set"));
         }
         let devices = provider.devices().ok()?;
-        (!devices
-            .iter()
-            .any(|device| device.name.starts_with("bonding_dev")))
-        .then(|| {
+        let has_bonding = devices.iter().any(|device| is_bonding(&device.name));
+        (!has_bonding).then(|| {
             format!("a {name} has has_drv_ext set, which promises a bonding device's longer struct")
         })
     });

@@ -93,7 +93,7 @@ pub fn device(name: &str) -> Result<Device> {
 }
 
 /// A device's limits and ports.
-pub fn device_attr(device: &Device) -> Result<DeviceAttr> {
+pub(crate) fn device_attr(device: &Device) -> Result<DeviceAttr> {
     provider()?
         .query_device(device)
         .map_err(Failure::of_provider)

@@ -75,8 +75,10 @@ impl<T, S: Step<T>> Waiting<T, S> {
             if let Some(found) = attempt(self.name, || (self.step)(limit))? {
                 return Ok(found);
             }
+            // Only a signal ends an empty step early.
             let interrupted = began.elapsed() < limit;
-            if interrupted || limit < STEP || !sleep(self.fd, left(SLEEP)) {
+            let was_last_step = limit < STEP;
+            if interrupted || was_last_step || !sleep(self.fd, left(SLEEP)) {
                 return attempt(self.name, self.nothing);
             }
         }

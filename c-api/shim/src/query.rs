@@ -7,10 +7,10 @@ use crate::command::{Command, FIRST_OUTPUT};
 
 pub(crate) const QUERY_DEV_ATTR: u32 = 40;
 
-/// Fills each field from the same offset of the file `fd`, which the plug-in has filled with a
-/// `urma_device_attr_t` in this library's layout.
+/// Fills each field from the same offset of the device node `fd`, a plain file that holds a
+/// `urma_device_attr_t` in the layout of this process's liburma.
 pub(crate) fn answer(fd: c_int, command: &Command<'_>) -> bool {
-    // That is the GUID, with which the struct starts.
+    // The first output is the GUID, with which the struct starts.
     let Some(first) = command.field(FIRST_OUTPUT) else {
         return false;
     };

@@ -123,9 +123,9 @@ pub(crate) fn answer(fd: c_int, command: &Command<'_>) -> Result<(), c_int> {
 
 fn obey(fd: c_int, command: &Command<'_>) -> Option<()> {
     let folder = PathBuf::from(std::env::var_os("SOFT_URMA_RUN_DIR")?).join("ubagg");
-    let records = File::options().read(true).write(true).clone();
+    let path = folder.join("records");
     let module = Module {
-        records: records.open(folder.join("records")).ok()?,
+        records: File::options().read(true).write(true).open(path).ok()?,
         folder,
         fd,
         command,

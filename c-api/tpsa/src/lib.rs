@@ -2,8 +2,8 @@
 //!
 //! This crate is internal to soft-urma: its C exports are stable, and it has no Rust interface.
 //!
-//! The drop-in liburma knows the machine, as the kernel does on a real host. So each function here
-//! only calls the drop-in's function of the same name with the prefix `soft_urma_`.
+//! The drop-in liburma knows the machine, as the kernel does on a real host. So these functions
+//! only call the drop-in's function of the same name with the prefix `soft_urma_`.
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, c_char, c_int, c_void};
@@ -53,7 +53,7 @@ forward! {
     uvs_flush_main_ue_eid();
 }
 
-/// UMDK's does not have this either.
+/// UMDK's libtpsa does not support this call either.
 #[unsafe(no_mangle)]
 extern "C" fn uvs_insert_main_ue_eid_batch(entry: Pointer) -> c_int {
     if entry.is_null() {
