@@ -27,6 +27,10 @@ pub(crate) fn page_size() -> usize {
 
 /// Whether a read of `fd` would not block.
 pub(crate) fn readable(fd: RawFd) -> bool {
+    // A provider may have no descriptor, and `BorrowedFd` panics at -1.
+    if fd < 0 {
+        return false;
+    }
     // SAFETY: a provider keeps a descriptor open for as long as the case holds its object.
     let fd = unsafe { BorrowedFd::borrow_raw(fd) };
     let mut entries = [PollFd::from_borrowed_fd(fd, PollFlags::IN)];
