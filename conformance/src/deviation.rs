@@ -167,7 +167,7 @@ impl Deviation {
         lines.filter(is_entry).map(parse).collect()
     }
 
-    /// People also put quotes round the two parts, and a sign between them.
+    /// Also takes quotes round the two parts, and punctuation between them.
     fn parse_line(line: &str) -> Result<Self> {
         let is_gap = |c: char| c.is_whitespace() || ",;|=#".contains(c);
         let is_quote = |c: char| "\"'`\u{2018}\u{2019}\u{201c}\u{201d}".contains(c);

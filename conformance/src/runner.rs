@@ -55,7 +55,7 @@ pub(crate) struct Runner {
 
 enum Venue {
     Here(Session),
-    /// Those that are idle.
+    /// The workers that are idle.
     Workers(Mutex<Vec<Worker>>),
 }
 

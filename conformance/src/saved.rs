@@ -176,7 +176,7 @@ impl FromStr for SavedReport {
 
 impl SavedReport {
     /// Describes where the two differ, and counts the cases that behaved differently. It calls this
-    /// report A and the other B. Deviations make no difference: only what the devices did.
+    /// report A and the other B. Only what the devices did counts, and not whether it was excused.
     pub fn compare(&self, other: &Self) -> (String, usize) {
         let mut text = String::new();
         let none = Facts::new();

@@ -132,7 +132,7 @@ fn in_use(c: &mut Catalog) {
         })?;
         a.connect(&b)?;
         let dst = &[b.scratch.sge(64, 64)];
-        // A bonding device takes no list much longer.
+        // A bonding device limits the length of a list (BOND-6).
         for list in vec![RecvWr::new(dst, 1); depth as usize].chunks(256) {
             node.post_recv(b.receiver().0, list)?;
         }

@@ -129,7 +129,8 @@ fn restarted(c: &mut Catalog) {
 }
 
 fn stopped(c: &mut Catalog) {
-    // Hardware answers for a stopped process, so there the first WRITEs simply succeed.
+    // The first WRITEs may simply succeed: hardware answers for a stopped process, and soft-urma
+    // waits a second for one on its own host.
     c.pick(
         "write_that_timed_out_never_lands_after_a_later_one",
         "TMO-8",
