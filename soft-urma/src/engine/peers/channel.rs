@@ -55,9 +55,6 @@ pub(super) struct Channel {
     receiver: Receiver,
     coalescing: Coalescing,
     liveness: Liveness,
-    /// The peer had lately heard us when it sent its last feedback. Older acknowledgements and
-    /// answers, whose first copy was lost, do not show that it still does.
-    has_fresh_news: bool,
     path: Path,
     timers: Timers,
     /// Operations that have ended, and must leave their packets before any is sent again.
@@ -87,7 +84,6 @@ impl Channel {
             receiver: Receiver::new(),
             coalescing: Coalescing::default(),
             liveness: Liveness::new(now),
-            has_fresh_news: false,
             path: Path::new(peer.address.ip(), max_datagram),
             timers,
             withdrawn: FxHashSet::default(),
@@ -189,9 +185,7 @@ impl Channel {
     }
 
     pub(super) fn note_answer(&mut self, now: Instant) {
-        if self.has_fresh_news {
-            self.liveness.note_progress(now);
-        }
+        self.liveness.note_answer(now);
     }
 
     /// Takes any datagram of the channel. Returns what became of its packet, if it has one.
@@ -264,15 +258,9 @@ impl Channel {
         let news = self.sender.on_feedback(feedback, held, now, pool);
         let News { echoed, delivered } =
             news.ok_or(Violation("it acknowledged what was never sent"))?;
-        self.has_fresh_news = feedback.delay.get() < u16::MAX;
-        if self.has_fresh_news {
-            if echoed {
-                self.liveness.note_alive(now);
-            }
-            if delivered || (echoed && self.sender.only_awaits_turn()) {
-                self.liveness.note_progress(now);
-            }
-        }
+        let is_progress = delivered || (echoed && self.sender.only_awaits_turn());
+        self.liveness
+            .note_feedback(feedback.delay.get(), echoed, is_progress, now);
         if delivered {
             self.restart_probes(now);
         }

@@ -41,6 +41,9 @@ pub(super) struct Liveness {
     alive_at: Instant,
     /// When it last took a packet, answered a request, or told us to wait our turn.
     progress_at: Instant,
+    /// The peer had lately heard us when it sent its last feedback. Older acknowledgements and
+    /// answers, whose first copy was lost, do not show that it still does.
+    has_fresh_news: bool,
     /// Since when we have been asking in vain for what we wait for.
     waiting_since: Instant,
     /// The shortest `err_timeout` of our streams since there were none, and since when that is.
@@ -53,6 +56,7 @@ impl Liveness {
             heard_at: now,
             alive_at: Instant::START,
             progress_at: Instant::START,
+            has_fresh_news: false,
             waiting_since: now,
             timeout: None,
         }
@@ -81,8 +85,29 @@ impl Liveness {
         self.heard_at = now;
     }
 
-    pub(super) fn note_alive(&mut self, now: Instant) {
-        self.alive_at = now;
+    /// Takes feedback that left `delay` microseconds after the peer last heard us. The largest value
+    /// stands for any longer time, so such feedback proves nothing.
+    pub(super) fn note_feedback(
+        &mut self,
+        delay: u16,
+        echoed: bool,
+        is_progress: bool,
+        now: Instant,
+    ) {
+        self.has_fresh_news = delay < u16::MAX;
+        if self.has_fresh_news && echoed {
+            self.alive_at = now;
+        }
+        if self.has_fresh_news && is_progress {
+            self.progress_at = now;
+        }
+    }
+
+    /// Takes an answer, which is as fresh as the last feedback.
+    pub(super) fn note_answer(&mut self, now: Instant) {
+        if self.has_fresh_news {
+            self.progress_at = now;
+        }
     }
 
     pub(super) fn note_progress(&mut self, now: Instant) {
@@ -131,25 +156,41 @@ mod tests {
 
     const MS: Duration = Duration::from_millis(1);
 
+    fn at(seconds: u64) -> Instant {
+        Instant::START + Duration::from_secs(seconds)
+    }
+
     #[test]
     fn a_timeout_holds_few_early_attempts_and_many_late_ones() {
         let timeout = 128 * MS;
         let next = |&silence: &Duration| Some(silence + backoff(MS, silence, Some(timeout)));
         let attempts =
-            std::iter::successors(Some(Duration::ZERO), next).take_while(|&at| at < timeout);
-        let (early, late): (Vec<_>, Vec<_>) = attempts.partition(|&at| at < timeout / 2);
+            std::iter::successors(Some(Duration::ZERO), next).take_while(|&time| time < timeout);
+        let (early, late): (Vec<_>, Vec<_>) = attempts.partition(|&time| time < timeout / 2);
         assert_eq!((early.len(), late.len()), (14, 15));
     }
 
     #[test]
     fn a_peer_that_only_echoes_is_waited_for_a_minute() {
-        let at = |seconds| Instant::START + Duration::from_secs(seconds);
         let mut liveness = Liveness::new(at(0));
         liveness.note_heard(at(5));
         assert_eq!(liveness.unheard_since(at(1)), at(1));
-        liveness.note_alive(at(7));
+        liveness.note_feedback(0, true, false, at(7));
         assert_eq!(liveness.unheard_since(at(1)), at(7));
-        liveness.note_alive(at(100));
+        liveness.note_feedback(0, true, false, at(100));
         assert_eq!(liveness.unheard_since(at(1)), at(61));
+    }
+
+    #[test]
+    fn stale_feedback_and_the_answers_that_come_with_it_are_no_progress() {
+        let mut liveness = Liveness::new(at(0));
+        liveness.note_feedback(u16::MAX - 1, false, true, at(2));
+        assert_eq!(liveness.unheard_since(at(1)), at(2));
+        liveness.note_answer(at(3));
+        assert_eq!(liveness.unheard_since(at(1)), at(3));
+
+        liveness.note_feedback(u16::MAX, true, true, at(4));
+        liveness.note_answer(at(5));
+        assert_eq!(liveness.unheard_since(at(1)), at(3));
     }
 }
