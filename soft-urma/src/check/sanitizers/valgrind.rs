@@ -40,6 +40,9 @@ impl Quiet {
 
     /// Makes a futex call, after which valgrind would take a forbidden word for allowed.
     pub(in crate::check) fn around_futex<T>(&self, word: usize, call: impl FnOnce() -> T) -> T {
+        if !is_under_valgrind() {
+            return call();
+        }
         let forbidden = [0, 1, 2, 3].map(|byte| request(FIND_NO_ACCESS, word + byte, 1));
         let result = call();
         for address in forbidden.into_iter().filter(|&address| address != 0) {
