@@ -79,10 +79,11 @@ impl Budgets {
 mod tests {
     use super::*;
 
-    #[test]
-    fn a_program_that_always_asks_gets_the_burst_and_a_third_of_the_time() {
+    /// The milliseconds that a program gets in three seconds, if it always asks.
+    fn millis_spent(is_new_place: bool) -> u128 {
         let (burst, cost) = (Duration::from_millis(48), Duration::from_micros(10));
-        let mut budget = Budget::new(burst, 3, true);
+        let mut budgets = Budgets::new(burst, true);
+        let budget = budgets.for_place(is_new_place);
         let mut spent = Duration::ZERO;
         for now in (0..1_000_000).map(|step| Duration::from_micros(3 * step)) {
             if !budget.available(now).is_zero() {
@@ -90,6 +91,18 @@ mod tests {
                 spent += cost;
             }
         }
-        assert!((1040..1055).contains(&spent.as_millis()), "{spent:?}");
+        spent.as_millis()
+    }
+
+    #[test]
+    fn new_places_get_the_burst_and_a_third_of_the_time() {
+        let spent = millis_spent(true);
+        assert!((1040..1055).contains(&spent), "{spent} ms");
+    }
+
+    #[test]
+    fn other_places_get_the_burst_and_one_part_in_32() {
+        let spent = millis_spent(false);
+        assert!((133..145).contains(&spent), "{spent} ms");
     }
 }

@@ -145,7 +145,7 @@ fn fields_set_from_rust_are_checked_too() {
 
 proptest! {
     #[test]
-    fn any_text_is_taken_or_blamed_on_its_variable(text in "\\PC{0,24}", index in 0..7usize) {
+    fn any_text_is_taken_or_blamed_on_its_variable(text in "\\PC{0,24}", index in 0..VARIABLES.len()) {
         let (variable, _) = VARIABLES[index];
         if let Err(error) = Config::default().set(variable, &text) {
             prop_assert!(error.reason().starts_with(variable));
