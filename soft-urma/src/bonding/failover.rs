@@ -13,7 +13,7 @@ use urma_provider_api::{
 
 use super::mode::Mode;
 use super::paths::Paths;
-use super::request::{Promise, Request, message_of};
+use super::request::{Promise, Request, message_of, shown_ctx};
 use super::route::Path;
 use super::shared::Shared;
 use super::spread::Spread;
@@ -325,7 +325,7 @@ impl Carrier {
             _ if request.is_inline() => "an inline request, whose buffer upstream would read anew",
             _ => return,
         };
-        let (name, user_ctx) = (self.name, wr.user_ctx);
+        let (name, user_ctx) = (self.name, shown_ctx(wr));
         shared.report.finding(
             Kind::BondRepeated,
             format_args!("{name} changed paths and posted again {harm} (user_ctx {user_ctx:#x})"),

@@ -22,6 +22,8 @@ use crate::machine::translate;
 struct Stored {
     dst: SmallVec<[Sge; 2]>,
     user_ctx: u64,
+    /// What the log calls it.
+    shown_ctx: u64,
 }
 
 pub(super) struct RecvQueue {
@@ -111,12 +113,14 @@ impl RecvQueue {
             } else {
                 wr.user_ctx
             };
-            self.post_on(member, wr.dst, key, shared, promise)
+            let shown_ctx = wr.shown_ctx.unwrap_or(wr.user_ctx);
+            self.post_on(member, wr.dst, key, shown_ctx, shared, promise)
                 .map_err(|error| error.at(index))?;
             if keeps {
                 let stored = Stored {
                     dst: wr.dst.into(),
                     user_ctx: wr.user_ctx,
+                    shown_ctx,
                 };
                 self.stored.insert(key, stored);
                 self.last_key = key;
@@ -177,6 +181,7 @@ impl RecvQueue {
         member: u8,
         dst: &[Sge],
         user_ctx: u64,
+        shown_ctx: u64,
         shared: &Shared,
         _: &Promise,
     ) -> Result<()> {
@@ -186,11 +191,10 @@ impl RecvQueue {
             .members
             .find(member)
             .ok_or(Error::invalid("no such member"))?;
+        let mut wr = RecvWr::new(&dst, user_ctx);
+        wr.shown_ctx = Some(shown_ctx);
         // SAFETY: the promise covers these bytes.
-        unsafe {
-            lane.ops
-                .post_jfr_wr(jfr.handle, &[RecvWr::new(&dst, user_ctx)])
-        }?;
+        unsafe { lane.ops.post_jfr_wr(jfr.handle, &[wr]) }?;
         self.posted[usize::from(member)] += 1;
         Ok(())
     }
@@ -229,7 +233,14 @@ impl RecvQueue {
         // SAFETY: the application has had no record of this receive, so its promise still holds.
         let promise = unsafe { Promise::new() };
         if self
-            .post_on(member, &stored.dst, cr.user_ctx, shared, &promise)
+            .post_on(
+                member,
+                &stored.dst,
+                cr.user_ctx,
+                stored.shown_ctx,
+                shared,
+                &promise,
+            )
             .is_ok()
         {
             self.stored.insert(cr.user_ctx, stored);

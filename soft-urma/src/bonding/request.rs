@@ -172,7 +172,13 @@ fn with_op<'a>(wr: &SendWr<'_>, op: Op<'a>) -> SendWr<'a> {
     copy.place_order = wr.place_order;
     copy.target_hint = wr.target_hint;
     copy.chips = wr.chips;
+    copy.shown_ctx = Some(shown_ctx(wr));
     copy
+}
+
+/// What findings and the log call a request. Its `user_ctx` may be a wrapper's own.
+pub(super) fn shown_ctx(wr: &SendWr<'_>) -> u64 {
+    wr.shown_ctx.unwrap_or(wr.user_ctx)
 }
 
 /// The operation as a member gets it, with other SGEs.

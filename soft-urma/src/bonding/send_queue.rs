@@ -180,7 +180,7 @@ impl SendQueue {
     /// Upstream says nothing about any of these.
     fn name_losses(&self, wr: &SendWr<'_>, target: &Target, is_in_window: bool, shared: &Shared) {
         let tell = |kind, what: std::fmt::Arguments<'_>| {
-            let (name, user_ctx) = (self.name, wr.user_ctx);
+            let (name, user_ctx) = (self.name, request::shown_ctx(wr));
             shared.report.finding(
                 kind,
                 format_args!("{name} (user_ctx {user_ctx:#x}): {what}"),
