@@ -27,7 +27,7 @@ use super::topology::Member;
 use crate::check::Journal;
 use crate::config::BondTuning;
 use crate::counters::Tally;
-use crate::observe::LiveCounts;
+use crate::observe::{LiveCounts, Postponed};
 use crate::sync::global::Mutex;
 
 /// What the provider gives a new bonding context.
@@ -177,8 +177,11 @@ impl Bond {
             .inspect_err(|stopped| self.note_refusal(name, &stopped.error))
     }
 
+    /// Log lines wait until the lock is released, since a log callback may call this context.
     pub(super) fn with<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        work(&mut self.state.lock())
+        let _postponed = Postponed::begin();
+        let mut state = self.state.lock();
+        work(&mut state)
     }
 
     pub(super) fn logged<T>(&self, name: &str, result: Result<T>) -> Result<T> {

@@ -17,6 +17,7 @@ use crate::engine::Setup;
 use crate::faults::{Handshaking, OpCounts, Rationed, Reach};
 use crate::limits::{Limits, Profile};
 use crate::machine::Placed;
+use crate::observe::Postponed;
 use crate::runner;
 use crate::sync::global::Mutex;
 
@@ -75,6 +76,8 @@ fn open_engine(
     seat: Seat,
     bond: Option<&MembersOfBond>,
 ) -> Result<Context> {
+    // A fault that is under way is logged, and a log callback may call the provider.
+    let _postponed = Postponed::begin();
     let mut state = shared.state.lock();
     let running = state.running()?;
     let setup = Setup {

@@ -14,7 +14,7 @@ use crate::counters::Tally;
 use crate::faults::{Faults, Ledger};
 use crate::machine::{Layout, Placed};
 use crate::net::Fabric;
-use crate::observe::{self, Capture, LiveCounts, LogLimit};
+use crate::observe::{self, Capture, LiveCounts, LogLimit, Postponed};
 use crate::sync::global::Mutex;
 use crate::time::Instant;
 
@@ -109,6 +109,8 @@ impl Shared {
     pub(super) fn set_faults(&self, faults: Faults) -> Result<()> {
         faults.validate()?;
         self.layout.check_outages(&faults.outages)?;
+        // A fault that strikes at once is logged, and a log callback may call the provider.
+        let _postponed = Postponed::begin();
         let mut state = self.state.lock();
         if let Ok(running) = state.running() {
             running.ledger.set(&faults.fail_calls, &faults.quotas);
