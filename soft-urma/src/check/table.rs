@@ -38,7 +38,7 @@ impl Class {
     }
 
     /// Whether a freedom of this class is taken at `level`.
-    pub const fn is_taken_at(self, level: Level) -> bool {
+    pub(super) const fn is_taken_at(self, level: Level) -> bool {
         matches!(
             (self, level),
             (Self::DocumentedFreedom, Level::On | Level::Pedantic)
