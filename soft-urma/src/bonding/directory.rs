@@ -21,11 +21,12 @@ use zerocopy::{FromZeros, IntoBytes};
 use super::listing::Record;
 use crate::limits::DIRECTORY_TOKEN_ID;
 use crate::sync::global::Mutex;
+use crate::wire::IDS_PER_PORT;
 
 /// Ubagg's automatic ids start above this one.
 const SKIPPED_ID: u32 = 1024;
 /// Ids that differ only in these low bits share a UDP port.
-const BLOCK_BITS: u32 = 6;
+const BLOCK_BITS: u32 = IDS_PER_PORT.ilog2();
 /// A segment's token id ends in the number of its directory's block of ids, which says whom to ask.
 const BLOCK_NUMBER_BITS: u32 = 10;
 /// Token ids stay within the 20 bits that UMQ keeps while this many suffice.

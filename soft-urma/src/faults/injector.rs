@@ -78,12 +78,7 @@ impl Injector {
 
     fn is_cut_off(&self, now: Duration, to: IpAddr) -> bool {
         self.faults.port_is_down(now)
-            || self.faults.partitions.iter().any(|cut| {
-                cut.period.contains(now)
-                    && cut
-                        .peer
-                        .is_none_or(|peer| peer.to_canonical() == to.to_canonical())
-            })
+            || self.faults.partitions.iter().any(|cut| cut.covers(to, now))
     }
 
     /// How long until the datagram's last bit has left, or `None` if the queue is full.

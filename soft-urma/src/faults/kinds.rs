@@ -48,7 +48,8 @@ impl Partition {
     }
 
     pub(crate) fn covers(&self, peer: IpAddr, now: Duration) -> bool {
-        self.period.contains(now) && self.peer.is_none_or(|only| only.to_canonical() == peer)
+        let is_meant = |only: IpAddr| only.to_canonical() == peer.to_canonical();
+        self.period.contains(now) && self.peer.is_none_or(is_meant)
     }
 }
 

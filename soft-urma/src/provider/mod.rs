@@ -68,7 +68,6 @@ impl SoftProvider {
     /// For the C library: reports a sign that the program was built with other struct layouts.
     #[doc(hidden)]
     pub fn note_foreign_abi(&self, sign: &str) {
-        self.0.state.lock().tally.mistake_foreign_abi += 1;
         self.0
             .journal
             .report(Kind::ForeignAbi, format_args!("{sign}"));
@@ -244,7 +243,6 @@ impl Provider for SoftProvider {
                 .unwrap_or_default();
             let line = format_args!("a context was still open at uninit{holding}");
             self.0.journal.report(Kind::AliveAtUninit, line);
-            self.0.state.lock().tally.mistake_alive_at_uninit += 1;
             _ = self.close(tag);
         }
         if self.with_running(|_| ()).is_ok() {
