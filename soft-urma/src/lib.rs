@@ -18,7 +18,8 @@
 //! # Ok::<(), urma_provider_api::Error>(())
 //! ```
 
-// Each group depends only on those below it. `docs/architecture.md` has the picture.
+// Each group builds on those below it, and `docs/architecture.md` has the picture. The exceptions are
+// that any module may use `check`, and that `net::sim` makes providers.
 mod context;
 mod provider;
 

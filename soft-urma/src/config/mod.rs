@@ -154,7 +154,8 @@ impl Config {
         Ok(config)
     }
 
-    /// Changes one setting, as if `variable` held `value`. An empty value restores the default.
+    /// Changes one setting, as if `variable` held `value`. An empty value restores the default of a
+    /// `SOFT_URMA_*` variable.
     ///
     /// A wrong name or value is EINVAL, and changes nothing.
     pub fn set(&mut self, variable: &str, value: &str) -> Result<()> {

@@ -53,7 +53,8 @@ impl Loan {
             ),
             Progress::Unread | Progress::Read => (Kind::SourceChanged, "source", ""),
         };
-        let is_freed = noun == "source" && !self.is_shared && sanitizers::is_freed(&self.range);
+        let is_source = !matches!(self.progress, Progress::Filled(_));
+        let is_freed = is_source && !self.is_shared && sanitizers::is_freed(&self.range);
         let change = is_freed
             .then_some(Change::Gone)
             .or_else(|| contents.change_in(range));

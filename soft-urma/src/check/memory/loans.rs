@@ -149,12 +149,12 @@ impl Loans {
         others.any(|id| self.loans[id].request.label.verb.fetches())
     }
 
-    /// Gives a buffer back. One whose request has ended is first compared with its copy.
-    pub(in crate::check) fn end(&mut self, id: LoanId, has_ended: bool) {
+    /// Gives a buffer back. If it `is_judged`, it is first compared with its copy.
+    pub(in crate::check) fn end(&mut self, id: LoanId, is_judged: bool) {
         let Some(loan) = self.loans.get(id) else {
             return;
         };
-        if has_ended {
+        if is_judged {
             loan.is_changed_in(&EVERYWHERE, &self.journal);
         }
         self.drop_contents(id);
