@@ -177,6 +177,7 @@ impl FromStr for SavedReport {
 impl SavedReport {
     /// Describes where the two differ, and counts the cases that behaved differently. It calls this
     /// report A and the other B. Only what the devices did counts, and not whether it was excused.
+    #[doc(hidden)] // For the command, whose text is no promise.
     pub fn compare(&self, other: &Self) -> (String, usize) {
         let mut text = String::new();
         let none = Facts::new();

@@ -64,9 +64,8 @@ impl Subject {
         self.provider.create_context(&self.device, self.eid.index)
     }
 
-    /// Only its name tells. No capability bit says what such a device lacks.
     pub(crate) fn is_bonding(&self) -> bool {
-        self.device.name.starts_with("bonding_dev")
+        self.device.is_bonding()
     }
 
     pub(crate) fn setup(&self, notes: &Setup) -> Setup {

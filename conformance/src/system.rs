@@ -78,6 +78,7 @@ pub(crate) fn freeze(time: Duration) -> io::Result<()> {
         succeeded(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer) == 0)?;
         // It repeats, in case it first fires before the stop.
         let mut period: libc::itimerspec = std::mem::zeroed();
+        period.it_value.tv_sec = time.as_secs() as libc::time_t;
         period.it_value.tv_nsec = time.subsec_nanos().into();
         period.it_interval = period.it_value;
         let started = succeeded(libc::timer_settime(timer, 0, &period, ptr::null_mut()) == 0);

@@ -97,7 +97,7 @@ impl Context {
         Self {
             library,
             info: ContextInfo::new(tag, c.eid.into(), c.eid_index, c.uasid),
-            is_bonding: urma_abi::sysfs::is_bonding(&device.name),
+            is_bonding: device.is_bonding(),
             objects: RwLock::new(Objects::new(tag)),
             open: Mutex::new(Some(Open {
                 raw,

@@ -41,6 +41,13 @@ record! {
     }
 }
 
+impl Device {
+    /// Whether it bonds other devices. Only its name tells, for liburma too.
+    pub fn is_bonding(&self) -> bool {
+        self.name.starts_with("bonding_dev")
+    }
+}
+
 flags! {
     /// Optional features, with the bits of `urma_device_feature_t`.
     pub struct DeviceFeatures: u32 {

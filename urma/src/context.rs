@@ -64,7 +64,7 @@ impl Context {
             device: device.clone(),
             attr,
             tp_type,
-            is_bonding: device::is_bonding(device),
+            is_bonding: device.is_bonding(),
             urma: urma.clone(),
         })))
     }

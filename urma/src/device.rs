@@ -92,7 +92,7 @@ impl DeviceChoice {
             [only] => Some(only),
             _ => allowed
                 .into_iter()
-                .min_by_key(|&(device, _)| (!is_bonding(device), !is_active(device))),
+                .min_by_key(|&(device, _)| (!device.is_bonding(), !is_active(device))),
         };
         match best {
             Some((device, eid)) => Ok((device.clone(), eid)),
@@ -162,11 +162,6 @@ pub(crate) fn sort(devices: &mut [Device]) {
     });
 }
 
-/// Only the name marks a bonding device, for liburma too.
-pub(crate) fn is_bonding(device: &Device) -> bool {
-    device.name.starts_with("bonding_dev")
-}
-
 pub(crate) fn check_tp_type(tp_type: TpType) -> Result<TpType> {
     match tp_type {
         TpType::Rtp | TpType::Ctp => Ok(tp_type),
@@ -183,7 +178,7 @@ pub(crate) fn default_tp_type(device: &Device, cap: &DeviceCap, all: &[Device]) 
             .any(|level| level.tp_types.contains(wanted))
     };
     // Nothing tells a member's primary EID from its port EIDs, and CTP works on both.
-    let is_member = !is_bonding(device) && all.iter().any(is_bonding);
+    let is_member = !device.is_bonding() && all.iter().any(Device::is_bonding);
     match is_member || (offers(TpTypes::CTP) && !offers(TpTypes::RTP)) {
         true => TpType::Ctp,
         false => TpType::Rtp,

@@ -30,6 +30,9 @@ impl Urma {
     ///
     /// Starts it, unless it runs already. One that other code started is left running.
     ///
+    /// The provider is trusted as a device is. If it reports a request as ended and goes on using its
+    /// memory, this crate cannot keep that memory safe.
+    ///
     /// ```
     /// use std::{sync::Arc, time::Duration};
     /// use urma::{Urma, provider::EventType, soft::sim::Network};

@@ -113,7 +113,7 @@ impl Sender<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn gather(&self, order: Order, request: &Request<'_>, sges: &mut Sges) -> Result<()> {
         if order == Order::Any && !request.flags.contains(WrFlags::SIGNALLED) {
             return Err(Error::invalid(
@@ -164,7 +164,7 @@ impl Sender<'_> {
 }
 
 /// The provider's form of the request that will be entered after `ahead` others.
-#[inline]
+#[inline(always)]
 fn lower<'s>(
     entries: &Entries,
     request: &Request<'_>,

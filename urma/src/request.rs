@@ -312,7 +312,7 @@ impl Request<'_> {
     }
 
     /// The provider's form, given the SGEs of `self.local`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn lower<'s>(
         &self,
         sges: &'s [Sge],

@@ -2,7 +2,6 @@
 
 use soft_urma::check::Kind;
 use soft_urma::check::sanitizers::{acquire, release};
-use urma_abi::sysfs::is_bonding;
 use urma_provider_api::Provider;
 
 use crate::library::provider;
@@ -31,7 +30,7 @@ pub(crate) fn note_flags(name: &str, reserved: u64) {
             return Some(format!("a {name} has the reserved bits {reserved:#x} set"));
         }
         let devices = provider.devices().ok()?;
-        let has_bonding = devices.iter().any(|device| is_bonding(&device.name));
+        let has_bonding = devices.iter().any(|device| device.is_bonding());
         (!has_bonding).then(|| {
             format!("a {name} has has_drv_ext set, which promises a bonding device's longer struct")
         })

@@ -80,7 +80,7 @@ impl Bed {
             .device(&device.name)
             .eid_index(eid.index)
             .tp_type(self.urma.tp_type_on(&device)?);
-        let is_bonding = session::is_bonding(&device);
+        let is_bonding = device.is_bonding();
         // `soft0` is also what the hardware provider finds under `urma run`.
         let is_udma = device.name.starts_with("udma")
             || (device.name == "soft0" && self.profile == Profile::Udma);

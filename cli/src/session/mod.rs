@@ -13,7 +13,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket}
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use urma::{Context, Device, DeviceChoice, Eid, EidChoice, Options, TransMode, Urma, cm};
+use urma::{Context, DeviceChoice, Eid, EidChoice, Options, TransMode, Urma, cm};
 
 pub(crate) use client::Client;
 pub(crate) use endpoint::{COUNTER, DATA, Endpoint};
@@ -86,13 +86,9 @@ pub(crate) fn select(local: Option<IpAddr>) -> Result<(Urma, DeviceChoice)> {
     facing.eid = local.map(|local| EidChoice::Address(Eid::from(local)));
     // A bonding device reaches every host, whichever member has the address.
     let keeps_choice = choice.eid.is_some()
-        || is_bonding(&urma.find_device(&choice)?.0)
+        || urma.find_device(&choice)?.0.is_bonding()
         || urma.find_device(&facing).is_err();
     Ok((urma, if keeps_choice { choice } else { facing }))
-}
-
-pub(crate) fn is_bonding(device: &Device) -> bool {
-    device.name.starts_with("bonding_dev")
 }
 
 fn open(local: IpAddr) -> Result<Context> {
@@ -105,7 +101,7 @@ fn connection_config(context: &Context) -> cm::Config {
     let records = cap.max_jfc_depth.saturating_sub(1);
     let mut config = cm::Config::default();
     // Only a bound jetty puts its receives on the port of a bonding device that faces the peer.
-    config.mode = match is_bonding(context.device()) {
+    config.mode = match context.device().is_bonding() {
         true => TransMode::Rc,
         false => TransMode::Rm,
     };

@@ -9,7 +9,7 @@ use anyhow::{Result, bail};
 use urma::{Buffers, Context, Cr, CrOpcode, Request, SegmentDescriptor, cm};
 
 use super::endpoint::{ANSWER, Resources};
-use super::{DATA, Endpoint, Role, connection_config, hello, is_bonding, open};
+use super::{DATA, Endpoint, Role, connection_config, hello, open};
 
 /// Starts the first line of output, and is followed by the address.
 pub(super) const LISTENING: &str = "listening on ";
@@ -159,7 +159,7 @@ fn is_question(cr: &Cr) -> bool {
 
 fn answer(endpoint: &Endpoint, value: u64) -> Result<()> {
     // A bonding device cuts immediates short. Elsewhere the client may be one that reads only those.
-    if is_bonding(endpoint.context().device()) {
+    if endpoint.context().device().is_bonding() {
         let word = ANSWER..ANSWER + 8;
         endpoint.memory().write(ANSWER, &value.to_ne_bytes());
         return endpoint.execute(Request::send(endpoint.memory().slice(word)));

@@ -194,8 +194,11 @@ fn the_freedom_that_makes_a_command_fail_is_named() {
 #[test]
 fn a_log_callback_may_call_the_library() {
     let sdk = Sdk::new(Abi::Current);
+    let (program, case) = (sdk.program("checked"), "log_callback_calls_the_library");
     let mut check = urma(&["check", "--seeds", "1", "--"]);
-    succeed((check.arg(sdk.program("checked"))).arg("log_callback_calls_the_library"));
+    succeed(check.arg(&program).arg(case));
+    let mut run = urma(&["run", "--"]);
+    succeed(run.arg(&program).arg(format!("{case}_while_init_fails")));
 }
 
 #[test]

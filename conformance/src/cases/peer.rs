@@ -129,8 +129,7 @@ fn restarted(c: &mut Catalog) {
 }
 
 fn stopped(c: &mut Catalog) {
-    // The first WRITEs may simply succeed: hardware answers for a stopped process, and soft-urma
-    // waits a second for one on its own host.
+    // The first WRITEs may simply succeed, since hardware answers for a stopped process.
     c.pick(
         "write_that_timed_out_never_lands_after_a_later_one",
         "TMO-8",

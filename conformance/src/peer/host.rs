@@ -27,8 +27,8 @@ const THREADS: usize = 8;
 const MAX_CONTEXTS: usize = 64;
 /// The most control calls of one case, which bounds the objects that the device does not limit.
 const MAX_CONTROL_CALLS: usize = 1 << 16;
-/// Well beyond the shortest `err_timeout`, which is 128 ms (TMO-2).
-const FREEZE: Duration = Duration::from_millis(500);
+/// Beyond the shortest `err_timeout` (TMO-2), and the second that soft-urma gives a peer on its host.
+const FREEZE: Duration = Duration::from_millis(1500);
 
 pub(super) struct Host {
     subject: Subject,

@@ -404,10 +404,8 @@ fn is_caught(mutant: &Mutant) {
         "{case:?} does not cite {}",
         mutant.rule
     );
-    assert_eq!(
-        outcome(Suite::new(flawed(Flaw::None)), mutant.case),
-        Outcome::Passed
-    );
+    let sound = Suite::new(flawed(Flaw::None)).time_limit(Duration::from_secs(120));
+    assert_eq!(outcome(sound, mutant.case), Outcome::Passed);
 
     let mut suite = Suite::new(flawed(mutant.flaw));
     if mutant.symptom == GAVE_UP {

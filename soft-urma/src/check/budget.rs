@@ -8,6 +8,9 @@ const RESERVE_SHARE: u32 = 3;
 /// processes, and each costs a few times its price, so a stream leaves them about half of its time.
 const USUAL_SHARE: u32 = 32;
 
+/// Credit is brought up to date this often, since dividing is slow for a call that asks each time.
+const GRAIN: Duration = Duration::from_micros(16);
+
 /// Time that checking may spend. Unless it is limited, it never runs out.
 pub(super) struct Budget {
     credit: Duration,
@@ -31,12 +34,12 @@ impl Budget {
 
     /// What may be spent. Once it is gone it saves up for a while, so that work comes in long runs.
     pub(super) fn available(&mut self, now: Duration) -> Duration {
-        if let Some(updated) = &mut self.updated {
+        if let Some(updated) = self.updated.as_mut().filter(|at| now >= **at + GRAIN) {
             let earned = now.saturating_sub(*updated) / self.share;
             self.credit = self.burst.min(self.credit + earned);
             *updated = now;
+            self.is_saving &= self.credit < self.burst / 8;
         }
-        self.is_saving &= self.credit < self.burst / 8;
         if self.is_saving {
             Duration::ZERO
         } else {

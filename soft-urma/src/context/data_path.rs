@@ -10,25 +10,23 @@ use super::Context;
 use crate::engine::control::{RecvHandle, SendHandle};
 use crate::engine::{Engine, Topic};
 use crate::memory::InlineSource;
-use crate::runner::Pump;
 
 type Posted = Result<(), ListError>;
 
 impl Context {
     fn post(&self, name: &str, post: impl FnOnce(&mut Engine) -> Posted) -> Posted {
-        let logged = |pump: &mut Pump| {
-            pump.note_post();
-            post(pump.engine()).inspect_err(|stopped| {
+        let logged = |engine: &mut Engine| {
+            post(engine).inspect_err(|stopped| {
                 let topic = if stopped.error.status() == Status::ENOMEM {
                     Topic::QueueFull
                 } else {
                     Topic::Call
                 };
-                pump.engine().note_refusal(name, topic, stopped);
+                engine.note_refusal(name, topic, stopped);
             })
         };
         self.runner
-            .with(logged)
+            .post(logged)
             .unwrap_or_else(|error| Err(error.at(0)))
     }
 }

@@ -86,6 +86,7 @@ pub(crate) struct Engine {
     commons: Commons,
     /// See [`take_expects_write`](Self::take_expects_write).
     expects_write: bool,
+    packets_taken: u64,
     /// The context is going: it executes nothing more.
     is_stopped: bool,
 }
@@ -126,6 +127,7 @@ impl Engine {
             ),
             commons,
             expects_write: false,
+            packets_taken: 0,
             is_stopped: false,
         })
     }
@@ -348,6 +350,7 @@ impl Engine {
             more,
             ..Digest::default()
         };
+        self.packets_taken += 1;
         self.on_frames(channel, frames, &mut digest)?;
         while let Some(held) = self.peers.pop_held(channel) {
             self.on_frames(channel, &held, &mut digest)?;
@@ -398,6 +401,11 @@ impl Engine {
     /// the peer's next. The caller will then likely stop polling, and watch its memory.
     pub(crate) fn take_expects_write(&mut self) -> bool {
         std::mem::take(&mut self.expects_write)
+    }
+
+    /// How often requests or answers have come.
+    pub(crate) fn packets_taken(&self) -> u64 {
+        self.packets_taken
     }
 
     // Sending.

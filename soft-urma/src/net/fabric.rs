@@ -34,8 +34,9 @@ pub(crate) trait Fabric: Send + Sync {
 
 /// A context, as its scheduler sees it.
 pub(crate) trait Served: Send + Sync {
-    /// Serves the sockets and timers, or has whoever holds the engine do it. Never blocks.
-    fn serve(&self);
+    /// Serves the sockets and timers, or has whoever holds the engine do it. Never blocks. Says
+    /// whether it took requests or answers itself.
+    fn serve(&self) -> bool;
 
     /// Does one pass if the engine is free, and says whether a datagram came.
     fn try_serve(&self) -> bool;
@@ -67,6 +68,9 @@ pub(crate) trait Scheduler: Send + Sync {
 
     /// A caller has polled the network, and found records or none.
     fn note_poll(&self, found: bool);
+
+    /// A caller has posted.
+    fn note_post(&self);
 
     /// A caller has taken records that were ready, without polling the network.
     fn note_records_taken(&self);

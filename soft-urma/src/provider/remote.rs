@@ -10,7 +10,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ use urma_provider_api::{Error, Result, Status};
 
 use crate::config::Config;
 use crate::faults::Faults;
-use crate::sync::global::AtomicU32;
+use crate::sync::global::{AtomicBool, AtomicU32};
 use crate::sys;
 
 const LIST: &str = "faults";
@@ -28,6 +28,8 @@ const SOCKET_PREFIX: &str = "faults.socket.";
 const MAX_BYTES: u64 = 1 << 20;
 /// A process that is stopped takes the faults when it goes on.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// The pause after a failed `accept`, which is usually for lack of descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// A run's folder, by a path that is short enough for a socket however long its own is.
 struct Folder(File);
@@ -53,6 +55,7 @@ pub(super) fn latest(dir: &Path) -> Option<Result<Faults>> {
 pub(super) struct Listener {
     socket: Arc<UnixListener>,
     path: PathBuf,
+    is_stopping: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -72,10 +75,19 @@ impl Listener {
         _ = fs::remove_file(&path);
         let socket = Arc::new(UnixListener::bind(Folder(File::open(dir)?).path(name))?);
         let (dir, listening) = (dir.to_owned(), socket.clone());
+        let is_stopping = Arc::new(AtomicBool::new(false));
+        let stopping = is_stopping.clone();
         let serve = move || {
-            while let Ok((mut caller, _)) = listening.accept() {
-                if let Some(Err(error)) = latest(&dir).map(|faults| faults.and_then(&apply)) {
-                    _ = caller.write_all(error.reason().as_bytes());
+            loop {
+                match listening.accept() {
+                    Ok((mut caller, _)) => {
+                        if let Some(Err(error)) = latest(&dir).map(|faults| faults.and_then(&apply))
+                        {
+                            _ = caller.write_all(error.reason().as_bytes());
+                        }
+                    }
+                    Err(_) if stopping.load(SeqCst) => return,
+                    Err(_) => std::thread::sleep(ACCEPT_PAUSE),
                 }
             }
         };
@@ -84,6 +96,7 @@ impl Listener {
         Ok(Self {
             socket,
             path,
+            is_stopping,
             thread,
         })
     }
@@ -92,6 +105,7 @@ impl Listener {
 impl Drop for Listener {
     fn drop(&mut self) {
         _ = fs::remove_file(&self.path);
+        self.is_stopping.store(true, SeqCst);
         if SockRef::from(&*self.socket)
             .shutdown(Shutdown::Both)
             .is_ok()

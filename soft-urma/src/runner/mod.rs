@@ -1,8 +1,8 @@
 //! Runs an engine on its callers' threads, and on a [`Scheduler`] when they are elsewhere.
 //!
 //! Posting sends from the caller's thread and polling receives on it. One lock guards the engine,
-//! and is held across every system call that points into user memory. Nothing waits under it, and
-//! no foreign code runs there: log lines are written after it is released.
+//! and is held across every system call that points into user memory. No foreign code runs under it,
+//! so log lines are written after it is released, and only pedantic checking ever waits there.
 
 mod handover;
 #[cfg(all(test, loom))]
@@ -23,7 +23,7 @@ use self::handover::Handover;
 use crate::clock::Clock;
 use crate::counters::Tally;
 use crate::engine::control::{self, Control};
-use crate::engine::{Bell, Records, Topic};
+use crate::engine::{Bell, Engine, Records, Topic};
 use crate::net::{Scheduler, Served, Waited};
 use crate::observe::{self, DeferredLog};
 use crate::sync::RwLock;
@@ -80,6 +80,16 @@ impl Runner {
         let result = self.work_on(&mut self.pump.lock(), work);
         self.leave();
         result
+    }
+
+    /// As [`with`](Self::with), for a post.
+    #[inline]
+    pub(crate) fn post<T>(&self, work: impl FnOnce(&mut Engine) -> T) -> Result<T> {
+        self.with(|pump| {
+            self.scheduler.note_post();
+            pump.note_post();
+            work(pump.engine())
+        })
     }
 
     /// As [`with`](Self::with), for a caller that may hold the provider's lock. It leaves the log to
@@ -155,16 +165,23 @@ impl Runner {
         }
     }
 
+    /// Says whether requests or answers came.
     #[inline(never)]
-    fn pass_if_asked(&self) {
+    fn pass_if_asked(&self) -> bool {
         let Some(mut pump) = self.pump.take_over() else {
-            return;
+            return false;
         };
-        let drained = self.work_on(&mut pump, |pump| pump.pass(&self.clock, &*self.scheduler));
+        let passed = self.work_on(&mut pump, |pump| {
+            let before = pump.engine().packets_taken();
+            let drained = pump.pass(&self.clock, &*self.scheduler);
+            (drained, pump.engine().packets_taken() > before)
+        });
         drop(pump);
-        if drained == Ok(false) || self.pump.is_asked() {
+        let (drained, had_packets) = passed.unwrap_or((true, false));
+        if !drained || self.pump.is_asked() {
             self.scheduler.serve_soon();
         }
+        had_packets
     }
 
     /// Lets pollers take the records of a JFC that has become active.
@@ -345,9 +362,9 @@ impl Runner {
 }
 
 impl Served for Runner {
-    fn serve(&self) {
+    fn serve(&self) -> bool {
         self.pump.ask();
-        self.take_over();
+        self.pass_if_asked()
     }
 
     fn try_serve(&self) -> bool {

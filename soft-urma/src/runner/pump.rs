@@ -134,7 +134,7 @@ impl Pump {
         self.mirror.iter_mut().for_each(|mirror| mirror.show(tally));
     }
 
-    pub(crate) fn note_post(&mut self) {
+    pub(super) fn note_post(&mut self) {
         self.polls_since_post = 0;
     }
 

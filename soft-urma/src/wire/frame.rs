@@ -244,6 +244,7 @@ impl Frame {
     }
 
     /// The bytes that `emit` appends.
+    #[inline]
     pub(crate) fn head_len(&self) -> usize {
         let Body::Request(_, request) = &self.body else {
             return size_of::<Head>();
@@ -261,6 +262,7 @@ impl Frame {
     }
 
     /// Appends all but the payload, which fits a datagram and so 16 bits.
+    #[inline]
     pub(crate) fn emit(&self, payload_len: usize, out: &mut Vec<u8>) {
         let (kind, detail) = match &self.body {
             Body::Request(_, Request::Send(_)) => (kind::SEND, 0),

@@ -243,3 +243,16 @@ fn on_udma_rtp_s_handshake_waits_for_a_partition_to_end() {
         "IMP-6",
     );
 }
+
+#[test]
+fn a_pause_stops_every_device_of_a_host() {
+    for device in ["soft0", "udma0", BOND] {
+        let (a, b) = plain_pair(device);
+        a.network.pause([10, 0, 0, 2]);
+        a.write(1).unwrap();
+        assert!(a.records_within(ms(50)).is_empty(), "{device}");
+        a.network.resume([10, 0, 0, 2]);
+        a.succeed([1]);
+        assert_eq!(b.word(1), 1);
+    }
+}

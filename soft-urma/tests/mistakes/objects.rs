@@ -199,3 +199,26 @@ fn a_late_rearm_needs_a_poll_before_the_wait() {
         });
     }
 }
+
+#[test]
+fn a_half_filled_receive_is_flushed_although_its_sender_has_died() {
+    for seed in 0..8 {
+        let pair = Plan::new(seed).start();
+        pair.b.receive(0..SIZE, 7);
+        // The first packets arrive, and then nothing more.
+        pair.network.set_latency(Duration::from_millis(20));
+        pair.send(0..SIZE, PLAIN);
+        let received = || pair.b.provider.counters().get("bytes_received").unwrap();
+        while received() < PAGE as u64 {
+            pair.network.advance(Duration::from_millis(1));
+        }
+        pair.network.crash([10, 0, 0, 1]);
+        pair.network.advance(Duration::from_millis(100));
+
+        let error = JfrAttr::new(Some(JfrState::Error), None);
+        let jfr = pair.b.jetty.cfg.jfr.unwrap();
+        pair.b.ops.modify_jfr(jfr, &error).unwrap();
+        let cr = pair.b.next();
+        assert_eq!((cr.status, cr.user_ctx), (CrStatus::WR_FLUSH_ERR, 7));
+    }
+}

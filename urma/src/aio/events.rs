@@ -5,6 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::io::Interest;
@@ -15,9 +16,9 @@ use super::tasks::Workers;
 use crate::handshake::{self, Handshakes, Side, Turn};
 use crate::{Context, Error, Jfc, Jfce, Result, sys};
 
-/// How long a JFC is polled after its last record: a few round trips, and more than it costs to
+/// How long a JFC is polled in vain: a few round trips, and more than it costs to
 /// fall asleep and wake.
-const SPIN: Duration = Duration::from_micros(100);
+const SPIN: Duration = Duration::from_micros(200);
 
 /// Waits for the context's next asynchronous event, and acknowledges it. A dropped call loses none.
 pub async fn next_event(context: &Context) -> Result<AsyncEvent> {
@@ -103,15 +104,33 @@ pub(super) async fn drive(
         } else {
             next_completion_event(jfce).await?;
         }
-        let mut last_found = ops.now();
+        // The time that woken tasks take is not idle, so it counts from the first empty poll.
+        let mut idle_since = None;
         loop {
             if reap()? {
-                last_found = ops.now();
-            } else if ops.now().duration_since(last_found) >= SPIN {
+                idle_since = None;
+                // The tasks that were woken run first, so the next poll finds a whole batch.
+                requeue().await;
+                continue;
+            }
+            let now = ops.now();
+            if now.duration_since(*idle_since.get_or_insert(now)) >= SPIN {
                 break;
             }
-            // The tasks that were woken run first, so the next poll finds a whole batch.
             tokio::task::yield_now().await;
         }
     }
+}
+
+/// Goes to the back of the runtime's queue. `yield_now` also costs a system call each time.
+async fn requeue() {
+    let mut has_yielded = false;
+    std::future::poll_fn(|cx| match std::mem::replace(&mut has_yielded, true) {
+        true => Poll::Ready(()),
+        false => {
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        }
+    })
+    .await
 }

@@ -1,10 +1,12 @@
 //! Requests and receives as futures.
 
 use std::pin::Pin;
+use std::slice::from_mut;
 use std::sync::Arc;
 use std::task::{Context as TaskContext, Poll, ready};
 
 use smallvec::SmallVec;
+use tokio::sync::SemaphorePermit;
 use tokio::task::coop::consume_budget;
 
 use super::reaper::Queues;
@@ -57,19 +59,19 @@ impl Jetty {
     /// If the future is dropped, a request that was posted goes on. Its [`Buffer`] stays out of reach
     /// until the device is done, and is then dropped. A [`Segment`](crate::Segment) stays registered,
     /// but nothing says when its bytes are free again, so give a buffer to whatever may be given up.
-    pub async fn perform<B: Carried>(
+    pub fn perform<B: Carried>(
         &self,
         request: Request<'_, B>,
-    ) -> Result<Completion<B>, Failure<B>> {
-        let mut parcels = [Parcel::new(request)];
-        let mut record = None;
-        let posted = self
-            .post(&mut parcels, |posted| record = Some(posted))
-            .await;
-        let [Parcel { buffer, .. }] = parcels;
-        match (posted, record) {
-            (Err(error), _) => refuse(Failure::new(error, B::restore(buffer))).await,
-            (Ok(()), record) => conclude(record.expect("it was posted").await),
+    ) -> impl Future<Output = Result<Completion<B>, Failure<B>>> + Send {
+        // Made here, or the future would hold both the request and the parcel.
+        let mut parcel = Parcel::new(request);
+        async move {
+            let room = self.0.queues.reserve(1).await;
+            let posted = room.and_then(|room| self.post_now(room, from_mut(&mut parcel)));
+            match posted {
+                Ok(()) => conclude(self.record_of(&parcel).expect("it was posted").await),
+                Err(error) => refuse(Failure::new(error, B::restore(parcel.buffer.take()))).await,
+            }
         }
     }
 
@@ -140,24 +142,36 @@ impl Jetty {
         parcels: &mut [Parcel<'_>],
         mut posted: impl FnMut(Record<'j>),
     ) -> Result<()> {
-        let jetty = self.get_ref();
         for batch in parcels.chunks_mut(BATCH.min(self.0.queues.send_depth())) {
-            let mut room = self.0.queues.reserve(batch.len() as u32).await?;
-            let result = jetty.sender().post_parcels(batch, Claimant::Future);
-            let refused = result.as_ref().err().map(|refused| refused.index);
-            // The reaper gives these back as the records come.
-            if let Some(taken) = room.split(refused.unwrap_or(batch.len())) {
-                taken.forget();
-            }
-            for key in batch.iter().filter_map(|parcel| parcel.request.claim) {
-                posted(Record {
-                    ledger: jetty.ledger(),
-                    key: Some(key),
-                });
-            }
-            result.map_err(|refused| refused.error)?;
+            let room = self.0.queues.reserve(batch.len() as u32).await?;
+            let result = self.post_now(room, batch);
+            (batch.iter().filter_map(|parcel| self.record_of(parcel))).for_each(&mut posted);
+            result?;
         }
         Ok(())
+    }
+
+    #[inline]
+    fn post_now(&self, mut room: SemaphorePermit<'_>, parcels: &mut [Parcel<'_>]) -> Result<()> {
+        let result = self
+            .get_ref()
+            .sender()
+            .post_parcels(parcels, Claimant::Future);
+        let refused = result.as_ref().err().map(|refused| refused.index);
+        // The reaper gives these back as the records come.
+        if let Some(taken) = room.split(refused.unwrap_or(parcels.len())) {
+            taken.forget();
+        }
+        result.map_err(|refused| refused.error)
+    }
+
+    /// `None` unless the parcel was posted.
+    #[inline]
+    fn record_of(&self, parcel: &Parcel<'_>) -> Option<Record<'_>> {
+        parcel.request.claim.map(|key| Record {
+            ledger: self.get_ref().ledger(),
+            key: Some(key),
+        })
     }
 }
 

@@ -161,10 +161,13 @@ impl Entries {
     }
 
     /// Enters a request that the provider has accepted.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter(&mut self, entry: Entry, needs: Needs<'_>) {
         let segments = needs.slices.iter().map(|slice| &slice.segment.0);
-        let remote = needs.remote.iter().flatten().map(|segment| &segment.0);
+        let remote = needs
+            .remote
+            .iter()
+            .filter_map(|segment| Some(&(*segment)?.0));
         let target = self.bound.as_ref().or(needs.target);
         match &mut self.table {
             Table::Ring(ring) => {

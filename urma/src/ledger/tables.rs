@@ -17,12 +17,16 @@ fn is_same<T>(held: &Held, object: &Arc<T>) -> bool {
 pub(super) struct Ring<T> {
     oldest: u64,
     entries: VecDeque<T>,
-    /// Each with the number of the last request that needs it. A busy queue uses the same few
-    /// objects again and again, and renewing a hold is far cheaper than counting references.
-    holds: VecDeque<(u64, Held)>,
+    /// A busy queue uses the same few objects again and again, and renewing a hold is far cheaper
+    /// than counting references.
+    renewable: SmallVec<[Hold; RENEWABLE]>,
+    /// Those that had to make way, in the order of their requests.
+    older: VecDeque<Hold>,
 }
 
-/// How many of a ring's newest holds may be renewed, and so how far holds can be out of order.
+/// An object, and the number of the last request that needs it.
+type Hold = (u64, Held);
+
 const RENEWABLE: usize = 4;
 
 impl<T> Ring<T> {
@@ -30,7 +34,8 @@ impl<T> Ring<T> {
         Self {
             oldest: 0,
             entries: VecDeque::with_capacity(depth),
-            holds: VecDeque::with_capacity(RENEWABLE),
+            renewable: SmallVec::new(),
+            older: VecDeque::new(),
         }
     }
 
@@ -43,10 +48,17 @@ impl<T> Ring<T> {
     #[inline]
     pub(super) fn hold<O: Send + Sync + 'static>(&mut self, object: &Arc<O>) {
         let request = self.next();
-        let mut newest = self.holds.iter_mut().rev().take(RENEWABLE);
-        match newest.find(|(_, held)| is_same(held, object)) {
+        match (self.renewable.iter_mut()).find(|(_, held)| is_same(held, object)) {
             Some((last, _)) => *last = request,
-            None => self.holds.push_back((request, object.clone())),
+            None => self.add((request, object.clone())),
+        }
+    }
+
+    fn add(&mut self, hold: Hold) {
+        if self.renewable.len() < RENEWABLE {
+            self.renewable.push(hold);
+        } else if let Some(stalest) = self.renewable.iter_mut().min_by_key(|(last, _)| *last) {
+            self.older.push_back(std::mem::replace(stalest, hold));
         }
     }
 
@@ -71,13 +83,9 @@ impl<T> Ring<T> {
 
     #[inline]
     pub(super) fn release_settled(&mut self) {
-        let mut index = 0;
-        while index < self.holds.len().min(RENEWABLE) {
-            if self.holds[index].0 < self.oldest {
-                self.holds.remove(index);
-            } else {
-                index += 1;
-            }
+        self.renewable.retain(|(last, _)| *last >= self.oldest);
+        while (self.older.front()).is_some_and(|(last, _)| *last < self.oldest) {
+            self.older.pop_front();
         }
     }
 }

@@ -30,6 +30,23 @@ static void log_callback_calls_the_library(void)
     rig_close(r);
 }
 
+static void list_devices(int level, char *line)
+{
+    (void)level, (void)line;
+    int found;
+    if (count++ == 0)
+        CHECK(!urma_get_device_list(&found));
+}
+
+/* Its address is not this host's, so the provider refuses to start. */
+static void log_callback_calls_the_library_while_init_fails(void)
+{
+    alarm(60);
+    CHECK(!setenv("SOFT_URMA_ADDR", "192.0.2.1", 1));
+    OK(urma_register_log_func(list_devices));
+    CHECK(urma_init(NULL) != URMA_SUCCESS && count > 0);
+}
+
 static void *take_records(void *unused)
 {
     for (urma_cr_t cr; !done;)
@@ -58,4 +75,5 @@ static void queues_go_while_threads_poll(void)
     rig_close(r);
 }
 
-MAIN(CASE(log_callback_calls_the_library), CASE(queues_go_while_threads_poll))
+MAIN(CASE(log_callback_calls_the_library), CASE(log_callback_calls_the_library_while_init_fails),
+     CASE(queues_go_while_threads_poll))

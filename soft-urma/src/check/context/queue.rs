@@ -118,6 +118,7 @@ impl Queue {
     }
 
     /// Adds a request that the engine has taken.
+    #[inline]
     pub(super) fn add(&mut self, summary: Summary, watched: Option<Watched>) {
         self.posted = summary.number;
         if summary.is_signalled {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use smallvec::SmallVec;
 use urma_provider_api::{ContextTag, Sge};
 
 use super::conflicts;
@@ -22,6 +23,9 @@ const BYTES_PER_NANOSECOND: u64 = 3;
 /// More than any queue takes inline.
 const MAX_INLINE: u64 = 4096;
 
+/// The requests of one post, which is mostly one.
+pub(super) type Few<T> = SmallVec<[T; 1]>;
+
 /// A request of a post, as far as its arguments tell.
 pub(super) struct Draft<'a> {
     pub(super) summary: Summary,
@@ -34,8 +38,8 @@ pub(super) struct Draft<'a> {
 /// A request that the engine may yet refuse, so that nothing is said of it so far.
 pub(super) struct Staged {
     summary: Summary,
-    watched: Option<Watched>,
-    overlap: Option<Overlap>,
+    /// Boxed, since most requests of a long stream have none.
+    watched: Option<Box<(Watched, Option<Overlap>)>>,
 }
 
 pub(super) struct Stage {
@@ -48,6 +52,7 @@ pub(super) struct Stage {
 
 impl Stage {
     /// Watches a request if `posted` is known, which it is while the budget lasts.
+    #[inline]
     pub(super) fn prepare(
         &mut self,
         draft: Draft<'_>,
@@ -55,17 +60,25 @@ impl Stage {
         queue: &mut Queue,
         objects: &Objects,
     ) -> Staged {
-        let mut staged = Staged {
-            summary: draft.summary,
-            watched: None,
-            overlap: None,
-        };
-        let Some(posted) = posted else {
+        if posted.is_none() {
             for sge in draft.local.iter().filter(|sge| sge.len > 0) {
                 queue.lose_sight_of(addresses(sge), &self.memory);
             }
-            return staged;
-        };
+        }
+        Staged {
+            summary: draft.summary,
+            watched: posted.map(|posted| Box::new(self.watch(draft, posted, queue, objects))),
+        }
+    }
+
+    #[inline(never)]
+    fn watch(
+        &mut self,
+        draft: Draft<'_>,
+        posted: &Place,
+        queue: &Queue,
+        objects: &Objects,
+    ) -> (Watched, Option<Overlap>) {
         let request = Arc::new(Request {
             context: self.context,
             label: draft.summary.label,
@@ -82,7 +95,7 @@ impl Stage {
             messages: loans.messages_to(self.context),
             moment: queue.pace.moment(),
         };
-        let mut copied = 0;
+        let (mut copied, mut first_overlap) = (0, None);
         for sge in draft.local.iter().filter(|sge| sge.len > 0) {
             let range = addresses(sge);
             let watch = sge.seg.and_then(|seg| objects.segments.get(&seg));
@@ -97,34 +110,34 @@ impl Stage {
             } else {
                 None
             };
-            staged.overlap = staged.overlap.or(overlap);
+            first_overlap = first_overlap.or(overlap);
         }
         if draft.is_inline && request.remote.is_some() {
             watched.inline = gather(draft.local);
         }
         let cost = REQUEST_COST + Duration::from_nanos(copied / BYTES_PER_NANOSECOND);
         self.budgets.for_place(posted.is_new).spend(cost);
-        staged.watched = Some(watched);
-        staged
+        (watched, first_overlap)
     }
 
     /// The engine has taken the first `taken` requests, and refused the rest.
-    pub(super) fn settle(&self, requests: Vec<Staged>, taken: usize, queue: &mut Queue) {
+    pub(super) fn settle(&self, requests: Few<Staged>, taken: usize, queue: &mut Queue) {
         let is_refused = taken < requests.len();
         for (index, staged) in requests.into_iter().enumerate() {
-            if index >= taken {
-                (staged.watched)
-                    .into_iter()
-                    .for_each(|watched| watched.end(&mut self.memory.loans.lock(), false));
-                continue;
-            }
-            if let Some(watched) = &staged.watched {
-                if let Some(overlap) = &staged.overlap {
-                    overlap.report(&watched.request, &self.journal);
+            match staged.watched.map(|boxed| *boxed) {
+                None if index >= taken => {}
+                None => queue.add(staged.summary, None),
+                Some((watched, _)) if index >= taken => {
+                    watched.end(&mut self.memory.loans.lock(), false)
                 }
-                conflicts::check(queue, watched, &self.memory.loans.lock(), &self.journal);
+                Some((watched, overlap)) => {
+                    if let Some(overlap) = overlap {
+                        overlap.report(&watched.request, &self.journal);
+                    }
+                    conflicts::check(queue, &watched, &self.memory.loans.lock(), &self.journal);
+                    queue.add(staged.summary, Some(watched));
+                }
             }
-            queue.add(staged.summary, staged.watched);
         }
         if is_refused {
             queue.regain_sight(&mut self.memory.loans.lock());

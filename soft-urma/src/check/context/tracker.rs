@@ -11,7 +11,7 @@ use urma_provider_api::{
 
 use super::objects::{self, Object, Objects};
 use super::queue::{Queue, Summary};
-use super::staging::{Draft, Stage};
+use super::staging::{Draft, Few, Stage};
 use crate::check::request::{self, Label, Position, QueueName, Verb};
 use crate::check::stack::{Place, Stack, StackCache};
 use crate::check::table::Kind;
@@ -133,7 +133,7 @@ impl Tracker {
             self.check_is_live(Object::Queue(queue), format_args!("a post"));
             return post(wrs);
         };
-        let (mut ticketed, mut staged) = (wrs.to_vec(), Vec::with_capacity(wrs.len()));
+        let (mut ticketed, mut staged) = (Few::from_slice(wrs), Few::with_capacity(wrs.len()));
         let mut position = sender.position;
         if let Some(place) = &posted {
             sender.queue.pace.begin_post(now);
@@ -201,7 +201,7 @@ impl Tracker {
             verb: Verb::Receive,
             user_ctx: wr.shown_ctx.unwrap_or(wr.user_ctx),
         };
-        let (mut ticketed, mut staged) = (wrs.to_vec(), Vec::with_capacity(wrs.len()));
+        let (mut ticketed, mut staged) = (Few::from_slice(wrs), Few::with_capacity(wrs.len()));
         for (number, wr) in (receives.next_number()..).zip(&mut ticketed) {
             let summary = Summary {
                 number,

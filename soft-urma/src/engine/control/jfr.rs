@@ -121,9 +121,6 @@ pub(super) fn enter(control: &mut Control<'_>, key: RqKey, state: JfrState) {
     if state == JfrState::Error {
         let (responder, mut below) = control.responder();
         responder.abandon(key, None, true, &mut below);
-        // Under checking their records wait for the end of a datagram, and none may ever come.
-        let commons = &mut *control.commons;
-        commons.completions.release_unordered(&mut commons.report);
     }
     control.recv.enter(key, state, control.commons);
 }

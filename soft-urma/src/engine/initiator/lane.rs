@@ -59,14 +59,20 @@ impl Lane {
     }
 
     fn may_release(&self) -> bool {
-        let room = self.room();
-        !self.throttled.is_empty() && room.operation && room.read
+        !self.throttled.is_empty()
+            && self.load.unanswered < MAX_UNANSWERED
+            && self.load.unfetched < MAX_UNFETCHED
     }
 
     pub(super) fn room(&self) -> Room {
+        let operations = MAX_UNANSWERED.saturating_sub(self.load.unanswered);
         Room {
-            operation: self.load.unanswered < MAX_UNANSWERED,
-            read: self.load.unfetched < MAX_UNFETCHED,
+            // Throttled streams take turns by the operation.
+            operations: match self.throttled.is_empty() {
+                true => operations,
+                false => operations.min(1),
+            },
+            unfetched: MAX_UNFETCHED.saturating_sub(self.load.unfetched),
         }
     }
 

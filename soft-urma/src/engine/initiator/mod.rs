@@ -81,11 +81,9 @@ impl Initiator {
     ) {
         let (cfg, wqe, now) = (send[queue].cfg(), send[queue].wqe(number), commons.now());
         let Some(Work { request, to }) = wqe.work() else {
-            return self.outcomes.push_back(Outcome {
-                queue,
-                number,
-                result: Ok(()),
-            });
+            return self
+                .outcomes
+                .push_back(Outcome::of_one(queue, number, Ok(())));
         };
         let key = match self.streams.find(queue, to) {
             Some(key) => key,
@@ -101,11 +99,9 @@ impl Initiator {
                     } else {
                         Err(Failure::ImpossibleId)
                     };
-                    return self.outcomes.push_back(Outcome {
-                        queue,
-                        number,
-                        result,
-                    });
+                    return self
+                        .outcomes
+                        .push_back(Outcome::of_one(queue, number, result));
                 }
                 (Some(port), _) => {
                     let timeout = deadlines::timeout(cfg.err_timeout);
@@ -117,11 +113,12 @@ impl Initiator {
                 }
             },
         };
-        self.streams[key]
-            .stream
-            .push(Flight::new(number, request, wqe.len()));
-        self.list(key);
-        if let Some(channel) = self.streams[key].course.channel {
+        let Entry { course, stream } = &mut self.streams[key];
+        stream.push(Flight::new(number, request, wqe.len()));
+        if let Some(channel) = course.channel {
+            if !course.is_listed {
+                self.list(key);
+            }
             peers.note_request(channel, if request.fetches() { 0 } else { wqe.len() }, now);
         }
     }
@@ -252,18 +249,16 @@ impl Initiator {
     ) -> T {
         let Entry { course, stream } = &mut self.streams[key];
         let (queue, channel, before) = (course.queue, course.channel, stream.load());
-        let returned = change(stream, &mut |Ended {
-                                                number,
-                                                result,
-                                                op,
-                                                packets_end,
-                                            }| {
+        let returned = change(stream, &mut |ended: Ended| {
             if let Some(channel) = channel {
-                peers.withdraw(channel, key.to_wire(), op, packets_end);
+                peers.withdraw(channel, key.to_wire(), ended.ops(), ended.packets_end);
             }
+            let Ended {
+                numbers, result, ..
+            } = ended;
             self.outcomes.push_back(Outcome {
                 queue,
-                number,
+                numbers,
                 result,
             });
         });
@@ -384,7 +379,7 @@ impl Initiator {
             };
             let (queue, room) = (&send[entry.course.queue], lane.room());
             let turn = self.change(key, peers, |stream, ended| {
-                stream.write_frame(key.to_wire(), queue, room, draft, &commons.segments, ended)
+                stream.write_frames(key.to_wire(), queue, room, draft, &commons.segments, ended)
             });
             let lane = &mut self.lanes[channel];
             match (turn, self.streams.get_mut(key)) {

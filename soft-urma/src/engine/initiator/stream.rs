@@ -2,6 +2,7 @@
 //! takes their answers, each of which vouches for all before it.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::flight::{Flight, Kind, Stage, written_by};
@@ -21,12 +22,20 @@ const RETRY_FOR_EVER: u8 = 7;
 /// A message up to this length costs little more than a knock.
 const SMALL_MESSAGE: u32 = 64;
 
-/// A request that has left its stream.
+/// Requests that have left their stream, and that follow each other in it and in their queue.
 pub(super) struct Ended {
-    pub(super) number: u64,
+    pub(super) numbers: Range<u64>,
     pub(super) result: Result<(), Failure>,
-    pub(super) op: u32,
+    first_op: u32,
+    /// Their frames are in packets before this one.
     pub(super) packets_end: u64,
+}
+
+impl Ended {
+    pub(super) fn ops(&self) -> impl Iterator<Item = u32> + use<> {
+        let (first, count) = (self.first_op, self.numbers.end - self.numbers.start);
+        (0..count as u32).map(move |index| first.wrapping_add(index))
+    }
 }
 
 /// What a stream has out on its channel.
@@ -40,8 +49,8 @@ pub(super) struct Load {
 /// What the channel's caps let a stream start.
 #[derive(Clone, Copy)]
 pub(super) struct Room {
-    pub(super) operation: bool,
-    pub(super) read: bool,
+    pub(super) operations: u32,
+    pub(super) unfetched: u64,
 }
 
 /// What came of giving a stream its turn.
@@ -128,9 +137,33 @@ impl Stream {
         (self.first_op() + index as u64) as u32
     }
 
-    /// Writes its next frame, under the stream's `id`.
+    /// Writes its next frames under the stream's `id`, as far as the packet and `room` go.
     #[inline]
-    pub(super) fn write_frame(
+    pub(super) fn write_frames(
+        &mut self,
+        id: u64,
+        queue: &SendQueue,
+        room: Room,
+        draft: &mut Draft,
+        segments: &Segments,
+        mut ended: impl FnMut(Ended),
+    ) -> Turn {
+        let before = self.load;
+        loop {
+            let turn = self.write_frame(id, queue, room, draft, segments, &mut ended);
+            let goes_on = turn == Turn::Wrote
+                && self.has_frames()
+                && draft.has_room()
+                && self.load.unanswered - before.unanswered < room.operations
+                && self.load.unfetched - before.unfetched < room.unfetched;
+            if !goes_on {
+                return turn;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn write_frame(
         &mut self,
         id: u64,
         queue: &SendQueue,
@@ -166,7 +199,9 @@ impl Stream {
             self.end(self.cursor, Err(Failure::Unregistered), &mut ended);
             return Turn::Dropped { had_begun: !is_new };
         }
-        if (is_new && !room.operation) || (matches!(kind, Kind::Read(_)) && !room.read) {
+        if (is_new && room.operations == 0)
+            || (matches!(kind, Kind::Read(_)) && room.unfetched == 0)
+        {
             return Turn::Throttled;
         }
 
@@ -235,6 +270,7 @@ impl Stream {
     }
 
     /// Takes a request off the books, as if it had never been sent.
+    #[inline]
     fn recall(&mut self, index: usize) {
         let flight = &mut self.flights[index];
         if !flight.is_out() {
@@ -253,16 +289,49 @@ impl Stream {
 
     #[inline]
     fn end(&mut self, index: usize, result: Result<(), Failure>, ended: &mut impl FnMut(Ended)) {
-        self.recall(index);
-        let op = self.op(index);
-        let flight = &mut self.flights[index];
-        flight.stage = Stage::Ended;
+        let flight = &self.flights[index];
         ended(Ended {
-            number: flight.number,
+            numbers: flight.number..flight.number + 1,
             result,
-            op,
+            first_op: self.op(index),
             packets_end: flight.packets_end,
         });
+        self.remove(index);
+    }
+
+    /// Ends the requests before `op`, for which an answer has vouched.
+    #[inline]
+    fn end_before(&mut self, op: u64, ended: &mut impl FnMut(Ended)) {
+        while self.first_op() < op {
+            let (first_op, first) = (self.first_op(), self.flights[0].number);
+            let (mut count, mut packets_end) = (0, 0);
+            while self.first_op() == first_op + count
+                && self.first_op() < op
+                && let Some(flight) = self.flights.front()
+                && flight.number == first + count
+                && flight.check_done().is_ok()
+            {
+                packets_end = flight.packets_end.max(packets_end);
+                count += 1;
+                self.remove(0);
+            }
+            match count {
+                0 => self.end(0, self.flights[0].check_done(), ended),
+                _ => ended(Ended {
+                    numbers: first..first + count,
+                    result: Ok(()),
+                    first_op: first_op as u32,
+                    packets_end,
+                }),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, index: usize) {
+        self.recall(index);
+        let flight = &mut self.flights[index];
+        flight.stage = Stage::Ended;
         if flight.kind == Kind::Message {
             self.credit = self.credit.map(|credit| credit.saturating_sub(1));
         }
@@ -314,9 +383,7 @@ impl Stream {
         }
         let op = widen(op, self.first_op());
         if op < self.first_op() + self.flights.len() as u64 {
-            while self.first_op() < op {
-                self.end(0, self.flights[0].check_done(), &mut ended);
-            }
+            self.end_before(op, &mut ended);
         }
         let is_head = op == self.first_op() && !self.is_empty();
         let result = match answer {
@@ -432,14 +499,10 @@ mod tests {
             );
             let mut draft = Draft::new(Vec::new(), 0, 9000, false);
             let room = Room {
-                operation: true,
-                read: true,
+                operations: u32::MAX,
+                unfetched: u64::MAX,
             };
-            while self
-                .stream
-                .write_frame(0, queue, room, &mut draft, segments, |_| {})
-                == Turn::Wrote
-            {}
+            (self.stream).write_frames(0, queue, room, &mut draft, segments, |_| {});
             (draft.frames().iter())
                 .map(|(frame, len)| (frame.op - FIRST_NUMBER as u32, *len))
                 .collect()
@@ -452,7 +515,9 @@ mod tests {
                 &self.bench.send[self.bench.queue],
             );
             let mut all = Vec::new();
-            let ended = |ended: Ended| all.push((ended.number, ended.result.is_ok()));
+            let ended = |ended: Ended| {
+                all.extend(ended.numbers.map(|number| (number, ended.result.is_ok())))
+            };
             if self
                 .stream
                 .on_answer(op, answer, &[], queue, &mut self.bench.commons, ended)

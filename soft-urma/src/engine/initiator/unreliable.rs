@@ -141,11 +141,8 @@ impl Unreliable {
             && let Some((queue, number)) = flow.waiting.pop_front()
         {
             let result = flow.send(send[queue].wqe(number), to, peers, commons);
-            self.outcomes.push_back(Outcome {
-                queue,
-                number,
-                result,
-            });
+            self.outcomes
+                .push_back(Outcome::of_one(queue, number, result));
         }
         if flow.waiting.is_empty() {
             flow.held_since = None;
@@ -196,11 +193,8 @@ impl Unreliable {
             };
             flow.waiting.retain(|&(queue, number)| {
                 if wanted(queue) {
-                    self.outcomes.push_back(Outcome {
-                        queue,
-                        number,
-                        result: Err(Failure::Flushed),
-                    });
+                    self.outcomes
+                        .push_back(Outcome::of_one(queue, number, Err(Failure::Flushed)));
                 }
                 !wanted(queue)
             });

@@ -108,6 +108,7 @@ impl Buffers {
         self.pieces().iter().map(|piece| piece.seg)
     }
 
+    #[inline]
     pub(in crate::engine) fn is_registered(&self, segments: &Segments) -> bool {
         self.pieces()
             .iter()
@@ -127,6 +128,7 @@ impl Buffers {
 
     /// Appends `len` bytes from `offset`. The last piece is returned instead, uncopied, if it has at
     /// least `min_loan` bytes. The buffers must be [registered](Self::is_registered).
+    #[inline]
     pub(in crate::engine) fn gather(
         &self,
         offset: u32,
@@ -137,6 +139,7 @@ impl Buffers {
     ) -> Option<Piece> {
         if let Self::Inline(bytes) = self {
             out.extend_from_slice(&bytes[offset as usize..][..len as usize]);
+            return None;
         }
         let mut left = len;
         for piece in self.range(offset, len) {

@@ -409,7 +409,7 @@ impl Channel {
         let now = commons.now();
         let sent_any = burst.finish(has_more == Some(true), &mut self.sender, commons);
         if let Some(has_more) = has_more {
-            self.coalescing.note_sent(has_more, &mut self.timers);
+            self.coalescing.note_sent(has_more, &mut self.timers, now);
             if !has_more {
                 self.sender.note_nothing_more();
             }
@@ -466,7 +466,7 @@ impl Channel {
     fn next_probe(&self, now: Instant) -> Option<Instant> {
         let least = match self.stage {
             Stage::Opening(_) => FIRST_REOPEN,
-            _ if self.sender.only_awaits_turn() => FIRST_REMINDER,
+            _ if self.sender.only_awaits_turn() => FIRST_REMINDER.max(self.liveness.waited(now)),
             _ if !self.sender.is_idle() => self.sender.probe_delay(),
             // Only answers are missing, and their sender repeats those.
             _ => Duration::MAX,

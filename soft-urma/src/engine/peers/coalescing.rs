@@ -9,6 +9,11 @@ use crate::time::Instant;
 const HOLD: Duration = Duration::from_micros(50);
 /// Small requests gather once this many packets of them are in flight.
 const EAGER_PACKETS: usize = 2;
+/// Once this many have shared a packet, the next ones gather from the first, if they come soon.
+const CROWDED: u32 = 8;
+const SOON: Duration = Duration::from_micros(500);
+/// They also wait longer, or sending would take a quarter of a busy poster's time.
+const LONG_HOLD: Duration = Duration::from_micros(150);
 /// Gathering ends at about this many bytes.
 const GATHER_BYTES: usize = 32 << 10;
 
@@ -52,7 +57,10 @@ pub(super) enum Gathering {
 
 #[derive(Default)]
 pub(super) struct Coalescing {
+    gathered: u32,
     gathered_bytes: usize,
+    /// Until when even the first of a burst of requests waits for the others.
+    streams_until: Instant,
     /// When the peer's last operation arrived, while we had none under way.
     asked_at: Option<Instant>,
     /// The application has been replying at once, so answers wait to ride on its replies.
@@ -75,20 +83,30 @@ impl Coalescing {
             self.expects_reply = now.since(asked_at) < HOLD;
         }
         self.holds_for_reply = false;
-        let starts = self.gathered_bytes == 0;
+        let starts = self.gathered == 0;
+        self.gathered += 1;
         self.gathered_bytes += len as usize + 64;
-        if packets < EAGER_PACKETS || self.gathered_bytes >= GATHER_BYTES {
+        if self.is_eager(packets, now) || self.gathered_bytes >= GATHER_BYTES {
             timers.make_due(Timer::Send);
             return Gathering::Ends;
         }
         if starts {
-            timers.bring_forward(Timer::Send, now + HOLD);
+            let hold = if now < self.streams_until {
+                LONG_HOLD
+            } else {
+                HOLD
+            };
+            timers.bring_forward(Timer::Send, now + hold);
             return Gathering::Starts;
         }
         match timers.is_due(Timer::Send, now) {
             true => Gathering::Ends,
             false => Gathering::GoesOn,
         }
+    }
+
+    fn is_eager(&self, packets: usize, now: Instant) -> bool {
+        packets < EAGER_PACKETS && (self.gathered == 0 || now >= self.streams_until)
     }
 
     /// Decides when the answers to a datagram leave. Returns whether it ended the last of our
@@ -135,16 +153,52 @@ impl Coalescing {
         is_time
             || backlog.notices
             || timers.is_due(Timer::Ack, now)
-            || (backlog.requests && packets < EAGER_PACKETS)
+            || (backlog.requests && self.is_eager(packets, now))
     }
 
     /// Called after sending all that the window let go.
-    pub(super) fn note_sent(&mut self, has_more: bool, timers: &mut Timers) {
+    pub(super) fn note_sent(&mut self, has_more: bool, timers: &mut Timers, now: Instant) {
         match has_more {
             true => timers.make_due(Timer::Send),
             false => timers.stop(Timer::Send),
         }
+        if self.gathered >= CROWDED {
+            self.streams_until = now + SOON;
+        }
+        self.gathered = 0;
         self.gathered_bytes = 0;
         self.holds_for_reply = false;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Gathers and sends `count` requests behind a full path. Says whether one more, which comes
+    /// `after` that to an idle channel, leaves at once.
+    fn next_leaves_at_once(count: u32, after: Duration) -> bool {
+        let (mut coalescing, mut timers) = (Coalescing::default(), Timers::new());
+        for _ in 0..count {
+            coalescing.note_request(8, EAGER_PACKETS, &mut timers, Instant::START);
+        }
+        coalescing.note_sent(false, &mut timers, Instant::START);
+        let (now, backlog) = (
+            Instant::START + after,
+            Backlog {
+                requests: true,
+                ..Backlog::default()
+            },
+        );
+        coalescing.note_request(8, 0, &mut timers, now);
+        assert!(timers.is_due(Timer::Send, now + LONG_HOLD));
+        coalescing.is_due(backlog, 0, &timers, now)
+    }
+
+    #[test]
+    fn only_a_request_that_closely_follows_a_burst_waits_on_an_idle_channel() {
+        assert!(!next_leaves_at_once(CROWDED, SOON / 2));
+        assert!(next_leaves_at_once(CROWDED, SOON));
+        assert!(next_leaves_at_once(CROWDED - 1, SOON / 2));
     }
 }

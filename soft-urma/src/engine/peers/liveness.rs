@@ -134,9 +134,13 @@ impl Liveness {
             .is_some_and(|(timeout, since)| now.since(self.unheard_since(since)) >= timeout / 2)
     }
 
+    pub(super) fn waited(&self, now: Instant) -> Duration {
+        now.since(self.waiting_since)
+    }
+
     /// When to probe next, at the soonest after `least`. `None` once the peer is given up.
     pub(super) fn next_probe(&self, least: Duration, now: Instant) -> Option<Instant> {
-        let waited = now.since(self.waiting_since);
+        let waited = self.waited(now);
         let Some((timeout, since)) = self.timeout else {
             let delay = least.max(waited / 2).min(LONGEST_BACKOFF);
             return (self.silence(now) < FORSAKEN).then(|| now + delay);

@@ -206,12 +206,20 @@ impl Peers {
         self.channels.touch(key);
     }
 
-    /// An operation has ended whose frames are in packets before `end`. None of them is sent again,
+    /// Operations have ended whose frames are in packets before `end`. None of them is sent again,
     /// and their memory is no longer read (TMO-8).
     #[inline]
-    pub(super) fn withdraw(&mut self, key: ChannelKey, stream: u64, op: u32, end: u64) {
+    pub(super) fn withdraw(
+        &mut self,
+        key: ChannelKey,
+        stream: u64,
+        ops: impl Iterator<Item = u32>,
+        end: u64,
+    ) {
         if (self.channels.get(key)).is_some_and(|channel| channel.may_repeat(end)) {
-            self.touch(key, |channel| channel.withdraw(stream, op));
+            self.touch(key, |channel| {
+                ops.for_each(|op| channel.withdraw(stream, op))
+            });
         }
     }
 

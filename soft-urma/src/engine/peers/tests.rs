@@ -196,7 +196,7 @@ fn a_withdrawn_operation_never_arrives_even_if_the_peer_was_holding_it() {
     let [_lost, withdrawn, later] = [0, 1, 2].map(|op| pair.packet(op));
     pair.second.receive(pair.first.address, &withdrawn);
     pair.second.receive(pair.first.address, &later);
-    pair.first.peers.withdraw(pair.channel, 0, 1, u64::MAX);
+    pair.first.peers.withdraw(pair.channel, 0, 1..2, u64::MAX);
     (0..3).for_each(|_| pair.pass(Duration::from_millis(1)));
     assert_eq!(pair.second.delivered, [0, 2]);
 }

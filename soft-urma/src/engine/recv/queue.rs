@@ -273,7 +273,8 @@ impl RecvQueue {
             polled: self.polled.clone(),
             credit: Credit::OneSlot,
         };
-        match is_unordered && commons.report.is_checking() {
+        // A flush comes with no datagram, at whose end a record that is kept back would be released.
+        match is_unordered && result.is_ok() && commons.report.is_checking() {
             true => commons.completions.push_unordered(cq, record, solicited),
             false => commons
                 .completions

@@ -179,7 +179,12 @@ impl Responder {
             Request::Atomic(access, atomic, operands) => {
                 fetch::atomic(access, len, *atomic, operands, segments).map_err(Unclaimed::from)
             }
-            // A SEND in one frame needs no transfer.
+            // A WRITE or a SEND in one frame needs no transfer.
+            Request::Write(access) if payload.len() == len as usize => {
+                transfer::write_whole(access, payload, segments)
+                    .map(|()| Answer::Done(0).into())
+                    .map_err(Unclaimed::from)
+            }
             Request::Send(message) if payload.len() == len as usize && !message.is_write_imm() => {
                 match below
                     .recv

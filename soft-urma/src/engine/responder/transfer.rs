@@ -6,7 +6,19 @@ use crate::engine::commons::Commons;
 use crate::engine::memory::{Piece, Segments};
 use crate::engine::recv::{Claim, Origin, RecvQueues, Unclaimed};
 use crate::wire::Refusal;
-use crate::wire::frame::Request;
+use crate::wire::frame::{self, Request};
+
+/// Checks and stores a WRITE that is all here.
+#[inline]
+pub(super) fn write_whole(
+    access: &frame::Access,
+    payload: &[u8],
+    segments: &Segments,
+) -> Result<(), Refusal> {
+    let place = segments.check_remote(access, payload.len() as u32, Access::WRITE)?;
+    segments.remote_slice(place)?.store(payload);
+    Ok(())
+}
 
 pub(super) struct Transfer {
     op: u32,

@@ -142,6 +142,7 @@ impl Admission<'_> {
         ))
     }
 
+    #[inline(always)]
     fn destination(&self, wr: &SendWr<'_>) -> Result<Destination> {
         if self.cfg.trans_mode == TransMode::Rc {
             let unbound = || Error::invalid(format!("RC jetty {} is not bound [IMP-16]", self.id));
@@ -218,6 +219,7 @@ impl Admission<'_> {
         Ok(Work { request, to: to.id })
     }
 
+    #[inline(always)]
     fn access(&self, sge: &RemoteSge, limits: &Limits) -> Result<Access> {
         let (token_id, token) = match sge.seg {
             RemoteSeg::Imported(seg) => self.imports.seg(seg)?,

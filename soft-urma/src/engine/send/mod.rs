@@ -9,7 +9,7 @@ mod queue;
 pub(super) mod tests;
 mod wqe;
 
-use std::ops::Index;
+use std::ops::{Index, Range};
 
 pub(super) use imports::{Destination, Imports, Target};
 pub(super) use queue::SendQueue;
@@ -26,11 +26,21 @@ use crate::time::Instant;
 
 slotmap::new_key_type! { pub(crate) struct SqKey; }
 
-/// How a request that was handed out has ended.
+/// How some requests that were handed out have ended.
 pub(super) struct Outcome {
     pub(super) queue: SqKey,
-    pub(super) number: u64,
+    pub(super) numbers: Range<u64>,
     pub(super) result: Result<(), Failure>,
+}
+
+impl Outcome {
+    pub(super) fn of_one(queue: SqKey, number: u64, result: Result<(), Failure>) -> Self {
+        Self {
+            queue,
+            numbers: number..number + 1,
+            result,
+        }
+    }
 }
 
 pub(super) struct SendQueues {
@@ -121,7 +131,10 @@ impl SendQueues {
 
     #[inline]
     pub(super) fn finish(&mut self, outcome: Outcome, report: &mut Report) {
-        self.queues[outcome.queue].finish(outcome.number, outcome.result, report);
+        let queue = &mut self.queues[outcome.queue];
+        for number in outcome.numbers {
+            queue.finish(number, &outcome.result, report);
+        }
         self.stir(outcome.queue);
     }
 

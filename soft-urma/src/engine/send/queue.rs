@@ -183,7 +183,7 @@ impl SendQueue {
             // A request that was held may find its queue in ERROR.
             let flushed = (self.state == JettyState::Error).then_some(Err(Failure::Flushed));
             match flushed.or_else(|| wqe.take_local_result()) {
-                Some(result) => self.finish(number, result, report),
+                Some(result) => self.finish(number, &result, report),
                 None => return Some(number),
             }
         }
@@ -231,10 +231,15 @@ impl SendQueue {
 
     /// Notes how a request ended. Its record waits for [`make_records`](Self::make_records).
     #[inline]
-    pub(super) fn finish(&mut self, number: u64, result: Result<(), Failure>, report: &mut Report) {
+    pub(super) fn finish(
+        &mut self,
+        number: u64,
+        result: &Result<(), Failure>,
+        report: &mut Report,
+    ) {
         let wqe = &mut self.wqes[(number - self.first) as usize];
         self.under_way.remove(wqe);
-        match result {
+        match *result {
             Ok(()) => {
                 wqe.end(CrStatus::SUCCESS);
                 report.tally.requests_completed += 1;
@@ -398,10 +403,11 @@ impl SendQueue {
     }
 
     /// Removes the oldest request.
-    #[inline]
+    #[inline(always)]
     fn retire(&mut self, commons: &mut Commons) {
-        self.wqes[0].release(commons);
-        self.wqes.pop_front();
+        if let Some(mut wqe) = self.wqes.pop_front() {
+            wqe.release(commons);
+        }
         self.first += 1;
     }
 

@@ -75,11 +75,7 @@ impl Bench {
     }
 
     fn finish(&mut self, number: u64, result: Result<(), Failure>) -> Vec<(u64, CrStatus)> {
-        let outcome = Outcome {
-            queue: self.queue,
-            number,
-            result,
-        };
+        let outcome = Outcome::of_one(self.queue, number, result);
         self.send.finish(outcome, &mut self.commons.report);
         self.send.make_records(self.queue, &mut self.commons);
         self.commons.completions.poll_all(self.cq)

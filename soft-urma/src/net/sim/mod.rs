@@ -127,12 +127,16 @@ impl Network {
     /// Stops serving the contexts on an address, as a debugger or Ctrl-Z does. What is sent to them
     /// waits in their sockets. Make no call on them until they [`resume`](Self::resume).
     pub fn pause(&self, ip: impl Into<IpAddr>) {
-        self.0.set_paused(ip.into(), true);
+        for ip in self.host(ip.into()) {
+            self.0.set_paused(ip, true);
+        }
     }
 
     /// Ends a [`pause`](Self::pause).
     pub fn resume(&self, ip: impl Into<IpAddr>) {
-        self.0.set_paused(ip.into(), false);
+        for ip in self.host(ip.into()) {
+            self.0.set_paused(ip, false);
+        }
     }
 
     /// Drops IP packets longer than `mtu` from now on, without telling their senders.

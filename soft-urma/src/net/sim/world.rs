@@ -106,7 +106,7 @@ impl World {
             })
             .collect()
         };
-        due.iter().for_each(|served| served.serve());
+        due.iter().for_each(|served| _ = served.serve());
         drop(alone);
         due.iter().for_each(|served| served.log().write());
         true
@@ -239,6 +239,8 @@ impl Scheduler for SimScheduler {
     }
 
     fn note_records_taken(&self) {}
+
+    fn note_post(&self) {}
 
     fn note_waiting(&self) {}
 

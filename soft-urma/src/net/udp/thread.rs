@@ -140,13 +140,12 @@ impl Background {
                 .for_each(|port| self.ready_ports.push(port));
             let was_parked = look.is_some();
             look = self.next_look(look, first, &*context);
-            if !events.is_empty() || (was_parked && look.is_none()) {
-                context.serve();
-            }
+            let is_due = !events.is_empty() || (was_parked && look.is_none());
+            let had_packets = is_due && context.serve();
             // A caller that is about needs the core more.
             if look.is_some() || self.saw_caller.swap(false, Relaxed) {
                 spinning.stop();
-            } else {
+            } else if had_packets || spinning.goes_on() {
                 spinning.spin(|| self.clock.now(), || context.try_serve());
             }
             context.log().write_aside();
@@ -165,14 +164,16 @@ impl Background {
             return self.parking.is_parked().then(|| {
                 self.unwatch(first);
                 self.parking.saw_polls();
+                self.parking.saw_burst();
                 (FIRST_LOOK, now + FIRST_LOOK)
             });
         };
-        if now >= at && !self.parking.saw_polls() {
-            match context.is_busy() {
-                // A long call, such as a large post, is no sign that polling has ended.
-                true => context.serve(),
-                false => _ = self.parking.unpark(),
+        if now >= at {
+            match (self.parking.saw_polls(), self.parking.saw_burst()) {
+                (true, _) => {}
+                // Many posts, or one long call, are no sign that polling has ended.
+                (false, saw_burst) if saw_burst || context.is_busy() => _ = context.serve(),
+                (false, _) => _ = self.parking.unpark(),
             }
         }
         if !self.parking.is_parked() && self.register(first, SERVE).is_ok() {
@@ -253,6 +254,12 @@ impl Scheduler for Background {
         self.vain_polls.store(vain_polls, Relaxed);
         if vain_polls >= POLLS_BEFORE_YIELDING {
             thread::yield_now();
+        }
+    }
+
+    fn note_post(&self) {
+        if self.parking.note_post() {
+            self.serve_soon();
         }
     }
 
