@@ -23,6 +23,13 @@ jobs:
           tool: cargo-semver-checks
       - run: .ci/run
 
+  fuzz:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: .ci/check-fuzz
+
   arm:
     runs-on: ubuntu-24.04-arm
     timeout-minutes: 30

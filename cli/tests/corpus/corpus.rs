@@ -119,6 +119,8 @@ impl Corpus {
         let mut check = urma(&["check", "--seeds", &seeds, "--addr", &trial.address]);
         check.args((level == Level::Pedantic).then_some("--pedantic"));
         check.arg("--").arg(self.program(build));
+        // Only a report's summary is read, and naming its frames takes a second.
+        check.envs(["ASAN_OPTIONS", "TSAN_OPTIONS"].map(|name| (name, "symbolize=0")));
         let output = check
             .args([&trial.name, variant, trial.processes])
             .output()
