@@ -25,8 +25,8 @@ pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
 
 /// Makes this thread's timeouts end on time, instead of up to 50 µs late.
 pub(crate) fn sharpen_timers() {
-    // SAFETY: this option takes no pointer.
-    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000 as libc::c_ulong) };
+    // If a sandbox refuses, they are only late.
+    let _ = rustix::thread::set_current_timer_slack(std::num::NonZero::new(1000));
 }
 
 pub(crate) fn at_exit(hook: extern "C" fn()) {

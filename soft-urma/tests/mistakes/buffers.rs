@@ -38,9 +38,14 @@ fn a_finding_has_the_request_the_byte_and_the_line_and_comes_once() {
     ] {
         assert!(text.contains(words), "no `{words}` in: {text}");
     }
+    // Optimised code with only line tables names a function without its path.
+    let caller = &finding.calls[0].frames[0];
+    assert_eq!(caller.function.rsplit("::").next(), Some("post"), "{text}");
     assert!(
-        finding.calls[0].frames[0].function.ends_with("Host::post"),
-        "{text}"
+        caller
+            .place
+            .iter()
+            .all(|(file, _)| file.ends_with("pair.rs"))
     );
     assert_eq!(
         pair.a.provider.counters().get("mistake_source_changed"),
