@@ -349,8 +349,7 @@ impl Channel {
                 let mtu = limit + headers(peer.ip());
                 let line = format_args!(
                     "datagrams of {len} bytes do not reach UDP {peer}, so they are cut to {limit}, \
-                     which do; unless that peer is overloaded, correct the path's MTU or set \
-                     SOFT_URMA_MTU={mtu}"
+                     which do; correct the path's MTU, or set SOFT_URMA_MTU={mtu}"
                 );
                 report.log(Topic::Network, line);
             }

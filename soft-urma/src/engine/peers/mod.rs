@@ -39,6 +39,7 @@ use self::dials::Dials;
 use self::directory::Directory;
 use self::loans::Loans;
 use self::outbox::Outbox;
+use self::path::Overload;
 use self::reliable::{Accepted, Receiver};
 use self::roster::{Desk, Roster};
 use self::share::Share;
@@ -77,6 +78,7 @@ pub(super) struct Peers {
     /// Channels that are gathering requests into a packet.
     gathering: FxHashSet<ChannelKey>,
     loans: Loans,
+    overload: Overload,
     pool: Pool<u8>,
     /// The context is going: it meets nobody new.
     is_stopped: bool,
@@ -99,6 +101,7 @@ impl Peers {
             outbox: Outbox::new(first_port),
             gathering: FxHashSet::default(),
             loans: Loans::default(),
+            overload: Overload::NONE,
             pool: Pool::new(16 << 20),
             is_stopped: false,
         }
@@ -275,6 +278,11 @@ impl Peers {
                 return None;
             }
         };
+        if matches!(body, Body::Size(_))
+            && (self.overload).spoils_trial(reception.link.overflowed(), report.now())
+        {
+            return None;
+        }
         let known = (self.channels.with_incarnation(incarnation))
             .filter(|&key| self.channels[key].peer().address == from);
         let is_stopped = self.is_stopped;

@@ -19,6 +19,30 @@ const ROUNDS: u8 = 5;
 /// When longer datagrams are first tried again, and how rare that gets.
 const FIRST_RETRIAL: Duration = Duration::from_secs(1);
 const RAREST_RETRIAL: Duration = Duration::from_secs(600);
+/// How long a context answers no SIZE after its buffer has overflowed.
+const OVERLOADED: Duration = Duration::from_millis(50);
+
+/// A buffer that is nearly full drops long datagrams and takes short ones, as a narrow path does.
+/// Only its owner can tell the two apart.
+pub(super) struct Overload {
+    overflows: u64,
+    until: Instant,
+}
+
+impl Overload {
+    pub(super) const NONE: Self = Self {
+        overflows: 0,
+        until: Instant::START,
+    };
+
+    /// Whether a SIZE must go unanswered, given how many datagrams have overflowed so far.
+    pub(super) fn spoils_trial(&mut self, overflows: u64, now: Instant) -> bool {
+        if std::mem::replace(&mut self.overflows, overflows) != overflows {
+            self.until = now + OVERLOADED;
+        }
+        now < self.until
+    }
+}
 
 struct Suspicion {
     packet: u64,
@@ -143,6 +167,16 @@ mod tests {
             }
         }
         path.limit()
+    }
+
+    #[test]
+    fn trials_go_unanswered_until_the_buffer_has_stopped_overflowing() {
+        let mut overload = Overload::NONE;
+        let mut spoils = |overflows, at| overload.spoils_trial(overflows, Instant::START + at);
+        assert!(!spoils(0, Duration::ZERO));
+        assert!(spoils(3, OVERLOADED) && spoils(3, OVERLOADED * 3 / 2));
+        assert!(spoils(4, 2 * OVERLOADED));
+        assert!(!spoils(4, 3 * OVERLOADED));
     }
 
     #[test]
