@@ -72,7 +72,7 @@ pub fn urma_register_seg(
     };
     Ok(
         Object::<LocalSeg>::insert(context, info.handle).update(|c| {
-            c.seg = (&info.seg).into();
+            set_descriptor(c, (&info.seg).into());
             c.seg.attr = c.seg.attr.with(urma_seg_attr_t::user_token_id, given);
             c.user_ctx = cfg.user_ctx;
             c.token_id = token_id.as_ptr();
@@ -112,7 +112,16 @@ pub fn urma_import_seg(
         None => import(),
     }?;
     let import = Object::<ImportedSeg>::insert(context, info.handle);
-    Ok(import.update(|c| (c.seg, c.mva) = (c_seg, info.mva)))
+    Ok(import.update(|c| {
+        set_descriptor(c, c_seg);
+        c.mva = info.mva;
+    }))
+}
+
+/// Programs send this struct whole, and assigning it whole would leave its padding undefined.
+fn set_descriptor(c: &mut urma_target_seg_t, seg: urma_seg_t) {
+    let to = &mut c.seg;
+    (to.ubva, to.len, to.attr, to.token_id) = (seg.ubva, seg.len, seg.attr, seg.token_id);
 }
 
 pub fn urma_unimport_seg(seg: Ptr<urma_target_seg_t>) -> Result<()> {

@@ -35,6 +35,11 @@ static void *take_and_use(void *unused)
 static void correct(void)
 {
     r = rig_open(URMA_TM_RM);
+    /* Programs send these to their peers, padding and all. */
+    int peer[2];
+    CHECK(!pipe(peer) && write(peer[1], &r.local->seg, sizeof r.local->seg) > 0);
+    CHECK(write(peer[1], &r.remote->seg, sizeof r.remote->seg) > 0);
+    CHECK(write(peer[1], &r.jetty->jetty_id, sizeof r.jetty->jetty_id) > 0);
     for (int round = 0; round < 5; round++) {
         words[0] = round;
         post(URMA_OPC_WRITE, 0, 32);
