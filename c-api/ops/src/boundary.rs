@@ -33,8 +33,10 @@ impl Failure {
 
     /// A refusal that came from the provider.
     pub fn of_provider(error: Error) -> Self {
+        // A forked child's provider writes only to stderr, which a daemon has closed.
+        let is_on_stderr = error.status() == Status::ENOPERM && error.reason().ends_with("[THR-3]");
         Self {
-            logged: true,
+            logged: !(is_on_stderr && crate::log::has_callback()),
             ..error.into()
         }
     }

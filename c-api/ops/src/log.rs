@@ -87,6 +87,10 @@ pub unsafe fn set_sink(sink: Sink) {
     SETTINGS.lock().sink = sink;
 }
 
+pub(crate) fn has_callback() -> bool {
+    !matches!(SETTINGS.lock().sink, Sink::Stderr)
+}
+
 /// The least severe level that is logged when `SOFT_URMA_LOG` is not set.
 pub fn level() -> urma_vlog_level_t {
     SETTINGS.lock().level
@@ -226,9 +230,8 @@ fn is_finding(text: &str) -> bool {
 pub fn reset_sink() {
     let settings = SETTINGS.lock();
     let wanted = settings.level >= URMA_VLOG_LEVEL_INFO || settings.separator.is_some();
-    let has_callback = !matches!(settings.sink, Sink::Stderr);
     drop(settings);
-    if wanted && has_callback {
+    if wanted && has_callback() {
         let farewell = Line {
             level: URMA_VLOG_LEVEL_INFO,
             file: file!(),

@@ -70,6 +70,19 @@ fn a_daemon_is_told_why_its_old_context_is_silent() {
 }
 
 #[test]
+fn a_daemon_that_outlives_the_run_opens_its_own_context_and_its_callback_hears_of_the_old() {
+    let sdk = Sdk::new(Abi::Current);
+    let mut run = urma(&["run", "--"]);
+    let output = succeed(run.arg(sdk.program("survival")).arg("outlives_the_run"));
+    let (out, log) = (text(&output.stdout), text(&output.stderr));
+    assert!(out.contains("opened before a fork"), "{out}{log}");
+    assert!(
+        out.contains("served") && !log.contains("cannot"),
+        "{out}{log}"
+    );
+}
+
+#[test]
 fn a_test_sets_faults_and_reads_counters_through_weak_symbols() {
     let sdk = Sdk::new(Abi::Current);
     succeed(urma(&["run", "--"]).arg(sdk.program("hooks")));

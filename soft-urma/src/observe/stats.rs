@@ -1,6 +1,6 @@
 //! The counters, as a line of JSON in a file that processes can share.
 
-use std::fs::{File, OpenOptions};
+use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -13,7 +13,7 @@ pub(crate) fn check_stats_path(path: &Path) -> Result<()> {
     if path == Path::new(STDERR) {
         return Ok(());
     }
-    open(path).map(drop).map_err(|error| {
+    append(path, "").map_err(|error| {
         Error::invalid(format!(
             "SOFT_URMA_STATS: cannot write to `{}`: {error}; name a file in a writable folder, \
              like `stats.jsonl`, or `-` for stderr",
@@ -32,12 +32,17 @@ pub(crate) fn append_stats(path: &Path, counters: &Counters) -> io::Result<()> {
     if path == Path::new(STDERR) {
         io::stderr().write_all(line.as_bytes())
     } else {
-        open(path)?.write_all(line.as_bytes())
+        append(path, &line)
     }
 }
 
-fn open(path: &Path) -> io::Result<File> {
-    OpenOptions::new().append(true).create(true).open(path)
+fn append(path: &Path, text: &str) -> io::Result<()> {
+    let run = std::env::var_os("SOFT_URMA_RUN_DIR");
+    match OpenOptions::new().append(true).create(true).open(path) {
+        // A daemon outlives `urma run`, whose folder held this file, and nobody is left to read it.
+        Err(_) if run.is_some_and(|run| !Path::new(&run).exists()) => Ok(()),
+        file => file?.write_all(text.as_bytes()),
+    }
 }
 
 #[cfg(test)]

@@ -182,4 +182,24 @@ static void daemonised(void)
     write_to(&own, &own);
 }
 
-MAIN(CASE(no_descriptors), CASE(no_memory), CASE(forked), CASE(forked_among_threads), CASE(daemonised))
+static void to_stdout(int level, char *line)
+{
+    printf("%d %s", level, line);
+}
+
+static void outlives_the_run(void)
+{
+    OK(urma_register_log_func(to_stdout));
+    rig_t old = rig_open(URMA_TM_RM);
+    CHECK(!daemon(1, 1));
+    alarm(60);
+    while (!access(getenv("SOFT_URMA_RUN_DIR"), F_OK))
+        usleep(10000);
+    CHECK(urma_poll_jfc(old.jfc, 1, &(urma_cr_t){0}) < 0);
+    rig_t own = rig_add(URMA_TM_RM);
+    write_to(&own, &own);
+    puts("served");
+}
+
+MAIN(CASE(no_descriptors), CASE(no_memory), CASE(forked), CASE(forked_among_threads), CASE(daemonised),
+     CASE(outlives_the_run))
