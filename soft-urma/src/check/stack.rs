@@ -24,10 +24,11 @@ const OUR_CRATES: [&str; 5] = [
 const OUR_FOLDERS: [&str; 4] = ["soft-urma", "urma", "provider-api", "urma-provider-api"];
 
 /// How Rust's own frames are known in a build without debug information.
-const RUNTIME_MODULES: [&str; 6] = [
+const RUNTIME_MODULES: [&str; 7] = [
     "core::ops::function::",
     "std::rt::",
     "std::sys::backtrace::",
+    "std::sys::thread::",
     "std::thread::lifecycle::",
     "test::__rust_begin_short_backtrace",
     "test::run_test",
@@ -205,7 +206,7 @@ fn frames_at(address: usize, binary: Option<&Binary>) -> Vec<Frame> {
     backtrace::resolve(std::ptr::without_provenance_mut(address), |symbol| {
         let file = symbol.filename().map(|file| file.display().to_string());
         frames.push(Frame {
-            function: (symbol.name()).map_or_else(unnamed, |name| format!("{name:#}")),
+            function: (symbol.name()).map_or_else(unnamed, |name| function_name(&name)),
             place: file.zip(symbol.lineno()),
         });
     });
@@ -216,6 +217,14 @@ fn frames_at(address: usize, binary: Option<&Binary>) -> Vec<Frame> {
         });
     }
     frames
+}
+
+/// The demangler would take a short C name for a C++ type, such as `f` for `float`.
+fn function_name(name: &backtrace::SymbolName<'_>) -> String {
+    match name.as_bytes() {
+        [b'_', b'Z' | b'R', ..] => format!("{name:#}"),
+        plain => String::from_utf8_lossy(plain).into(),
+    }
 }
 
 fn is_ours(frame: &Frame) -> bool {
@@ -306,6 +315,12 @@ mod tests {
             };
             assert_eq!(is_ours(&frame), expected, "{file}");
         }
+    }
+
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        let name = |text: &str| function_name(&backtrace::SymbolName::new(text.as_bytes()));
+        assert_eq!(["f", "rv", "_Z4sendi"].map(name), ["f", "rv", "send(int)"]);
     }
 
     #[test]

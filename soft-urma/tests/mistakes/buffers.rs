@@ -38,15 +38,12 @@ fn a_finding_has_the_request_the_byte_and_the_line_and_comes_once() {
     ] {
         assert!(text.contains(words), "no `{words}` in: {text}");
     }
-    // Optimised code with only line tables names a function without its path.
     let caller = &finding.calls[0].frames[0];
-    assert_eq!(caller.function.rsplit("::").next(), Some("post"), "{text}");
-    assert!(
-        caller
-            .place
-            .iter()
-            .all(|(file, _)| file.ends_with("pair.rs"))
-    );
+    let is_the_tests = match &caller.place {
+        Some((file, _)) => file.ends_with("pair.rs") && caller.function.ends_with("post"),
+        None => caller.function.starts_with("mistakes::pair::"),
+    };
+    assert!(is_the_tests, "{text}");
     assert_eq!(
         pair.a.provider.counters().get("mistake_source_changed"),
         Some(3)

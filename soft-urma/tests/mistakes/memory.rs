@@ -113,6 +113,18 @@ fn read_only_memory_serves_reads_and_not_writes() {
     );
 }
 
+#[test]
+fn a_store_that_fails_is_blamed_on_the_request_that_makes_it() {
+    let pair = Plan::new(0).start();
+    pair.read(0..SIZE, 0, PLAIN);
+    pair.write(0..SIZE, 0, FENCED);
+    pair.a.memory.protect(0..SIZE, libc::PROT_READ);
+    pair.a.next();
+    let findings = pair.a.provider.findings();
+    let gone = findings.iter().find(|found| found.kind == Kind::MemoryGone);
+    assert!(gone.unwrap().message.starts_with("a READ of"), "{gone:?}");
+}
+
 /// Sandboxes and kernels without NUMA lack the calls that tell one mapping from the next.
 fn can_tell_mappings_apart() -> bool {
     // SAFETY: all pointers are null.

@@ -156,7 +156,10 @@ fn a_message_that_needs_an_eighth_retry_is_a_hazard() {
     for (milliseconds, expected) in [(40, &[][..]), (100, &[Kind::ReliesOnEndlessRetries])] {
         finds(expected, |pair| {
             pair.send(0..8, PLAIN);
-            let posted = format!("{}:{}\n", file!(), line!() - 1);
+            let posted = match cfg!(debug_assertions) {
+                true => format!("{}:{}\n", file!(), line!() - 2),
+                false => "Pair::send\n".into(), // A release build has no lines.
+            };
             pair.network.advance(Duration::from_millis(milliseconds));
             pair.b.receive(0..8, 0);
             pair.a.take(1);

@@ -239,14 +239,13 @@ impl Loans {
         self.loans.get(id)?.contents.as_ref()?.bytes(range)
     }
 
-    /// A request that has some of these bytes in flight.
-    pub(super) fn user_of(&self, range: &Range<usize>) -> Option<&Request> {
-        let id = self
-            .sources
-            .overlapping(range)
-            .chain(self.destinations.overlapping(range))
-            .next()?;
-        Some(&self.loans[id].request)
+    /// A request in flight that stores, or else reads, some of these bytes.
+    pub(super) fn user_of(&self, range: &Range<usize>, writes: bool) -> Option<&Request> {
+        let lent = match writes {
+            true => &self.destinations,
+            false => &self.sources,
+        };
+        Some(&self.loans[lent.overlapping(range).next()?].request)
     }
 
     /// A source is judged here too, since its record may never be polled, or the change be undone.

@@ -208,7 +208,7 @@ impl Watch {
             false if writes && pages::probe(range, false) => (Kind::MemoryGone, "is read-only"),
             false => (Kind::MemoryGone, "was unmapped or protected"),
         };
-        let request = loans.user_of(range);
+        let request = loans.user_of(range, writes);
         let who = request.map_or("a request".into(), |request| request.label.to_string());
         let access = if writes { "stores" } else { "reads" };
         let (bytes, segment) = (Bytes(range), Bytes(&self.range));
