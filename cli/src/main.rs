@@ -71,6 +71,11 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<ExitCode> {
     cli.settings.export()?;
+    if let Command::Ping(_) | Command::Perf(_) | Command::Conformance(_) | Command::Run(_) =
+        cli.command
+    {
+        settings::share_seed()?;
+    }
     match cli.command {
         Command::Devices(args) => devices::run(&args),
         Command::Ping(args) => ping::run(&args),

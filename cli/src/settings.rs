@@ -1,14 +1,18 @@
 //! The global flags, each of which stands for a variable.
 
 use std::ffi::OsString;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
 
 use anyhow::{Context, Result};
 use urma::Options;
 use urma::soft::Machine;
+use urma::soft::check::Level;
 use urma_abi::Abi;
 
 use crate::sys;
 
+pub(crate) const SEED: &str = "SOFT_URMA_SEED";
 const ABI: &str = "SOFT_URMA_ABI";
 const MACHINE: &str = "SOFT_URMA_MACHINE";
 
@@ -36,7 +40,7 @@ pub(crate) struct Settings {
     /// The first of 2,032 UDP ports (default 22528) [env: SOFT_URMA_PORT_BASE]
     #[arg(long, global = true, value_name = "PORT")]
     port_base: Option<String>,
-    /// The longest IP packet to send (default: the route's MTU) [env: SOFT_URMA_MTU]
+    /// The longest IP packet for RM and RC (default: the route's MTU) [env: SOFT_URMA_MTU]
     #[arg(long, global = true, value_name = "BYTES")]
     mtu: Option<String>,
     /// A C program's struct layouts: current (default), b081 or 25.12 [env: SOFT_URMA_ABI]
@@ -115,6 +119,22 @@ impl Settings {
         anchor_machine_file()?;
         check_abi(&std::env::var_os(ABI).unwrap_or_default().to_string_lossy())
     }
+}
+
+/// Draws one seed for this process and its children, if they need one and the user gave none.
+pub(crate) fn share_seed() -> Result<()> {
+    let config = Options::from_env()?.soft;
+    let for_faults = config.faults.is_random() && config.faults.seed.is_none();
+    let for_freedoms = config.check != Level::Off;
+    if config.seed.is_none() && (for_faults || for_freedoms) {
+        let seed = RandomState::new().hash_one(()) as u32;
+        let _ = match for_freedoms {
+            true => writeln!(io::stderr(), "soft-urma: this run takes {SEED}={seed}"),
+            false => writeln!(io::stderr(), "soft-urma: faults take seed={seed}"),
+        };
+        sys::set_variable(SEED, &seed.to_string());
+    }
+    Ok(())
 }
 
 /// A child may start in another folder.

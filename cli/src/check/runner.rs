@@ -7,7 +7,8 @@ use std::os::fd::AsFd;
 use anyhow::{Result, anyhow};
 use urma::soft::check::Kind;
 
-use crate::run::{CannotRun, Launch, Purpose, Report, SEED, Signals};
+use crate::run::{CannotRun, Launch, Purpose, Report, Signals};
+use crate::settings::SEED;
 
 pub(super) struct Runner<'a> {
     launch: &'a Launch,

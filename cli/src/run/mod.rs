@@ -9,13 +9,11 @@ mod report;
 mod stage;
 mod ubagg;
 
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use urma::Options;
-use urma::soft::Config;
 use urma::soft::check::Level;
 
 pub(crate) use child::{Signals, end_by};
@@ -24,8 +22,6 @@ pub(crate) use findings::Finding;
 pub(crate) use folder::RUN_DIR;
 pub(crate) use launch::{CannotRun, Launch, Purpose};
 pub(crate) use report::Report;
-
-pub(crate) const SEED: &str = "SOFT_URMA_SEED";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -40,12 +36,11 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     // Held from the start, so that no signal ends this process with its folder left behind.
     let signals = Signals::hold();
     let config = Options::from_env()?.soft;
-    let seed = draw_seed(&config).map(|seed| (SEED, seed.to_string()));
     let purpose = match args.strict {
         true => Purpose::Strict,
         false => Purpose::Plain,
     };
-    let report = match args.launch.run(&signals, purpose, seed.as_slice())? {
+    let report = match args.launch.run(&signals, purpose, &[])? {
         Ok(report) => report,
         Err(cannot) => {
             tell("error", &cannot.to_string());
@@ -73,21 +68,6 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         return Ok(ExitCode::FAILURE);
     }
     Ok(child::end_like(report.status))
-}
-
-/// One seed for all of the run's processes, if they need one and the user gave none.
-fn draw_seed(config: &Config) -> Option<u32> {
-    let for_faults = config.faults.is_random() && config.faults.seed.is_none();
-    let for_freedoms = config.check != Level::Off;
-    if config.seed.is_some() || !(for_faults || for_freedoms) {
-        return None;
-    }
-    let seed = RandomState::new().hash_one(()) as u32;
-    let _ = match for_freedoms {
-        true => writeln!(io::stderr(), "soft-urma: this run takes {SEED}={seed}"),
-        false => writeln!(io::stderr(), "soft-urma: faults take seed={seed}"),
-    };
-    Some(seed)
 }
 
 fn tell(severity: &str, message: &str) {

@@ -32,6 +32,13 @@ fn on_a_bad_link_both_sides_retransmit_and_it_passes() {
 }
 
 #[test]
+fn both_sides_share_one_seed() {
+    let output = urma("ping --faults dup=1%").output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(log.matches("faults take seed=").count(), 1, "{log}");
+}
+
+#[test]
 fn it_keeps_within_the_limits_of_the_udma_profile() {
     assert_says(&succeeds(&mut urma("ping --profile udma")), &[OK]);
 }
