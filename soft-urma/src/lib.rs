@@ -65,3 +65,5 @@ pub use provider::SoftProvider;
 pub use provider::give_faults_to_run;
 #[doc(hidden)] // For the state of the C libraries.
 pub use sync::global::Mutex as ForkSafeMutex;
+#[doc(hidden)] // For the waits of the `urma` crate.
+pub use sys::{Alarm, poll_readable};

@@ -4,9 +4,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use rustix::event::{EventfdFlags, PollFd, PollFlags};
-use rustix::io::Errno;
-use rustix::time::{Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec};
+use rustix::event::EventfdFlags;
 
 use crate::{Error, Status};
 
@@ -15,43 +13,11 @@ pub(crate) fn wait_readable<const N: usize>(
     fds: [BorrowedFd<'_>; N],
     timeout: Duration,
 ) -> io::Result<[bool; N]> {
-    let mut fds = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-    match rustix::event::poll(&mut fds, Some(&timespec(timeout))) {
-        Ok(_) | Err(Errno::INTR) => Ok(fds.map(|fd| !fd.revents().is_empty())),
-        Err(error) => Err(error.into()),
-    }
+    Ok(soft_urma::poll_readable(fds, Some(timeout))?.map(|events| !events.is_empty()))
 }
 
 pub(crate) fn set_nonblocking(fd: BorrowedFd<'_>) -> io::Result<()> {
     Ok(rustix::io::ioctl_fionbio(fd, true)?)
-}
-
-/// A descriptor that becomes readable at a set time.
-pub(crate) struct Timer(OwnedFd);
-
-impl Timer {
-    pub(crate) fn new() -> io::Result<Self> {
-        let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
-        let fd = rustix::time::timerfd_create(TimerfdClockId::Monotonic, flags)?;
-        Ok(Self(fd))
-    }
-
-    /// Makes it unreadable until `delay` has passed, or with `None` for ever.
-    pub(crate) fn set(&self, delay: Option<Duration>) {
-        let soonest = Duration::from_nanos(1); // Zero would stop it.
-        let setting = Itimerspec {
-            it_interval: timespec(Duration::ZERO),
-            it_value: timespec(delay.map_or(Duration::ZERO, |delay| delay.max(soonest))),
-        };
-        // With an open timer and times in range, this cannot fail.
-        _ = rustix::time::timerfd_settime(&self.0, TimerfdTimerFlags::empty(), &setting);
-    }
-}
-
-impl AsFd for Timer {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
 }
 
 /// A descriptor that one thread makes readable for another.
@@ -88,13 +54,6 @@ pub(crate) fn deadline(timeout: Duration) -> Instant {
 /// What remains until `deadline`.
 pub(crate) fn time_left(deadline: Instant) -> Duration {
     deadline.saturating_duration_since(Instant::now())
-}
-
-fn timespec(time: Duration) -> Timespec {
-    Timespec {
-        tv_sec: time.as_secs().min(i32::MAX as u64) as _,
-        tv_nsec: time.subsec_nanos() as _,
-    }
 }
 
 /// A failed system call, as a URMA error.

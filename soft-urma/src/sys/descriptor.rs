@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::fs::{OFlags, fcntl_getfl};
+use rustix::io::Errno;
 use rustix::time::{
     Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, timerfd_create, timerfd_settime,
 };
@@ -56,15 +57,18 @@ impl AsRawFd for Doorbell {
 }
 
 /// A timer that any thread can set. Each expiry is a new edge for epoll.
-pub(crate) struct Alarm(OwnedFd);
+#[derive(Debug)]
+pub struct Alarm(OwnedFd);
 
 impl Alarm {
-    pub(crate) fn new() -> io::Result<Self> {
+    /// One that is not set.
+    pub fn new() -> io::Result<Self> {
         let flags = TimerfdFlags::CLOEXEC | TimerfdFlags::NONBLOCK;
         Ok(Self(timerfd_create(TimerfdClockId::Monotonic, flags)?))
     }
 
-    pub(crate) fn set(&self, after: Duration) {
+    /// Makes it unreadable until then.
+    pub fn set(&self, after: Duration) {
         let setting = Itimerspec {
             it_interval: Timespec::default(),
             // Zero would turn it off.
@@ -80,13 +84,28 @@ impl AsRawFd for Alarm {
     }
 }
 
+/// Waits until a descriptor is readable or has failed, the time is up, or a signal comes. Gives
+/// what each has to report.
+pub fn poll_readable<const N: usize>(
+    fds: [BorrowedFd<'_>; N],
+    timeout: Option<Duration>,
+) -> io::Result<[PollFlags; N]> {
+    let mut fds = fds.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+    match poll(&mut fds, timeout.map(timespec).as_ref()) {
+        Ok(_) | Err(Errno::INTR) => Ok(fds.map(|fd| fd.revents())),
+        Err(error) => Err(error.into()),
+    }
+}
+
 /// Whether `fd` became readable before the timeout or a signal. With no `fd`, a precise sleep.
 pub(crate) fn wait_readable(fd: Option<RawFd>, timeout: Option<Duration>) -> bool {
+    let Some(fd) = fd else {
+        _ = poll_readable([], timeout);
+        return false;
+    };
     // SAFETY: callers keep the descriptor open during the wait, and polling does nothing to it.
-    let fd = fd.map(|fd| unsafe { BorrowedFd::borrow_raw(fd) });
-    let mut entry = fd.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
-    _ = poll(entry.as_mut_slice(), timeout.map(timespec).as_ref());
-    entry.is_some_and(|entry| entry.revents().contains(PollFlags::IN))
+    let fd = unsafe { BorrowedFd::borrow_raw(fd) };
+    poll_readable([fd], timeout).is_ok_and(|[events]| events.contains(PollFlags::IN))
 }
 
 fn timespec(duration: Duration) -> Timespec {

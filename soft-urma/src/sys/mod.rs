@@ -9,7 +9,8 @@ mod socket;
 
 use std::io;
 
-pub(crate) use descriptor::{Alarm, Doorbell, wait_readable};
+pub use descriptor::{Alarm, poll_readable};
+pub(crate) use descriptor::{Doorbell, wait_readable};
 pub(crate) use fork::{Lineage, UninheritedSocket};
 pub(crate) use process::{
     at_exit, has_memory, monotonic_nanos, sharpen_timers, with_signals_blocked,

@@ -12,10 +12,11 @@ use std::time::{Duration, Instant};
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use parking_lot::Mutex;
+use soft_urma::Alarm;
 
 use super::error::{Error, ErrorKind, Result};
 use super::side_channel::SideChannel;
-use crate::sys::{self, Timer};
+use crate::sys;
 
 /// Clients of one listener that may be yet to finish their hello. One more drops the oldest.
 const MAX_ARRIVALS: usize = 512;
@@ -79,7 +80,7 @@ pub(crate) struct Reactor<T> {
 
 struct State<T> {
     poll: Poll,
-    timer: Timer,
+    timer: Alarm,
     jobs: HashMap<Key, (Job<T>, Option<Instant>)>,
     deadlines: BTreeSet<(Instant, Key)>,
     done: VecDeque<Done<T>>,
@@ -89,8 +90,8 @@ struct State<T> {
 impl<T> Reactor<T> {
     pub(crate) fn new() -> Result<Self> {
         let poll = Poll::new().map_err(Error::waiting)?;
-        let timer = Timer::new().map_err(Error::waiting)?;
-        let source = &mut SourceFd(&timer.as_fd().as_raw_fd());
+        let timer = Alarm::new().map_err(Error::waiting)?;
+        let source = &mut SourceFd(&timer.as_raw_fd());
         (poll.registry().register(source, TIMER, Interest::READABLE)).map_err(Error::waiting)?;
         Ok(Self {
             fd: poll.as_raw_fd(),
@@ -236,8 +237,8 @@ impl<T> State<T> {
     /// Keeps the descriptor readable while a result waits, and makes it so at the next deadline.
     fn set_timer(&self) {
         self.timer.set(match self.done.is_empty() {
-            true => self.deadlines.first().map(|&(at, _)| sys::time_left(at)),
-            false => Some(Duration::ZERO),
+            true => (self.deadlines.first()).map_or(Duration::MAX, |&(at, _)| sys::time_left(at)),
+            false => Duration::ZERO,
         });
     }
 
@@ -245,7 +246,7 @@ impl<T> State<T> {
         // New work is taken on only when all results have been collected, which bounds them.
         let mut events = Events::with_capacity(256);
         while self.done.is_empty() {
-            self.timer.set(None);
+            self.timer.set(Duration::MAX);
             match self.poll.poll(&mut events, Some(Duration::ZERO)) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 polled => polled?,
