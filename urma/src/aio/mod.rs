@@ -29,7 +29,7 @@
 //! # }
 //! ```
 //!
-//! A task polls each JFC in batches. After 100 µs without a record it sleeps on the JFC's descriptor,
+//! A task polls each JFC in batches. After 200 µs without a record it sleeps on the JFC's descriptor,
 //! so an idle program never wakes. What may wait, such as deleting a jetty, runs on tokio's blocking
 //! pool.
 
