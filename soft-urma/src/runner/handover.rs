@@ -7,12 +7,16 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use crate::sync::atomic::{AtomicBool, AtomicU32, fence};
-use crate::sync::{Mutex, MutexGuard};
+use crate::sync::{Mutex, MutexGuard, monotonic_nanos, thread};
+
+/// How long a thread yields before it blocks, which keeps pollers out and costs the holder a wake-up.
+/// Under loom, each yield would multiply the schedules.
+const YIELDING_NANOS: u64 = if cfg!(loom) { 0 } else { 100_000 };
 
 pub(super) struct Handover<T> {
     mutex: Mutex<T>,
     asked: AtomicBool,
-    /// Threads inside `lock`. Those that only try give way to them, or a spinner would starve them.
+    /// Threads that have blocked. Those that only try give way to them, or a spinner would starve them.
     blocked: AtomicU32,
 }
 
@@ -27,12 +31,22 @@ impl<T> Handover<T> {
 
     /// However a guard was got, call [`take_over`](Self::take_over) after dropping it.
     pub(super) fn lock(&self) -> MutexGuard<'_, T> {
-        self.mutex.try_lock().unwrap_or_else(|| {
-            self.blocked.fetch_add(1, Relaxed);
-            let guard = self.mutex.lock();
-            self.blocked.fetch_sub(1, Relaxed);
-            guard
-        })
+        self.mutex.try_lock().unwrap_or_else(|| self.wait())
+    }
+
+    #[cold]
+    fn wait(&self) -> MutexGuard<'_, T> {
+        let until = monotonic_nanos() + YIELDING_NANOS;
+        while monotonic_nanos() < until {
+            thread::yield_now();
+            if let Some(guard) = self.mutex.try_lock() {
+                return guard;
+            }
+        }
+        self.blocked.fetch_add(1, Relaxed);
+        let guard = self.mutex.lock();
+        self.blocked.fetch_sub(1, Relaxed);
+        guard
     }
 
     pub(super) fn lock_within(&self, timeout: Duration) -> Option<MutexGuard<'_, T>> {
