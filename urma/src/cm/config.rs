@@ -28,7 +28,8 @@ pub struct Config {
     /// Longest inline payload. Default: 64.
     pub max_inline_data: u32,
     /// See [`JettyBuilder::rnr_retry`](crate::JettyBuilder::rnr_retry). The default of 7 lets a
-    /// peer send before this side has posted its first receive.
+    /// peer send before this side has posted its first receive. On UB it may mean only seven
+    /// retries, 1 ms apart (RNR-2), so a portable program posts its receives first.
     pub rnr_retry: u8,
     /// See [`JettyBuilder::err_timeout`](crate::JettyBuilder::err_timeout). Default: 17, or 8 s.
     pub err_timeout: u8,

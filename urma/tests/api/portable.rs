@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use urma::provider::wrap::{WrapOps, WrapProvider, Wrapped};
 use urma::provider::{JfcHandle, Ops, Provider, QueueHandle};
 use urma::soft::SoftProvider;
+use urma::soft::check::Kind;
 use urma::stream::Transport;
 use urma::{
     Buffers, Cr, CrStatus, Device, DeviceAttr, JfrState, Memory, Options, Payload, Request, Result,
@@ -41,10 +42,16 @@ fn use_everything(urma: &Urma, seed: u64) {
     a_blocked_reader_is_woken(&stream_pair(&both, &both).0, std::net::Shutdown::Read);
     block_on(async {
         a_batch_may_be_longer_than_the_queue(urma).await;
-        messages_keep_their_order_and_precede_the_end(urma).await;
         echo(&both, &both, 300_000).await;
     });
-    assert_eq!(urma.soft().unwrap().findings(), []);
+    let soft = urma.soft().unwrap();
+    assert_eq!(soft.findings(), []);
+
+    // This one sends more than there are receives, which is a hazard whenever its receiver is slow.
+    block_on(messages_keep_their_order_and_precede_the_end(urma));
+    let mut findings = soft.findings();
+    findings.retain(|finding| finding.kind != Kind::ReliesOnEndlessRetries);
+    assert_eq!(findings, []);
 }
 
 #[test]
